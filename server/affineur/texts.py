@@ -22,3 +22,12 @@ class Examples:
     texts: list[Text]
     labels: list[tuple[str, ...]]
     columns: Columns
+
+
+def halves(text: Text) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else text
+
+
+def duplicate_key(text: Text) -> str:
+    """Return what copies of a text share, whatever their letter case and spacing."""
+    return "\n".join(" ".join(half.casefold().split()) for half in halves(text))
