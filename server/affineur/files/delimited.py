@@ -1,0 +1,108 @@
+"""CSV and TSV, as spreadsheets and helpdesks write them."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TextIO
+
+from affineur.errors import InputError
+from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names
+from affineur.files.source import Source
+from affineur.files.table import Cells, Layout, Table, as_text
+
+_HEAD_CHARACTERS = 1 << 18
+_NO_DELIMITER = "\x1f"  # in a file of one column, commas are part of the text
+_QUOTING = 'Put double quotes around a cell that holds the separator or a quote, and write a quote inside it as "".'
+
+# A spreadsheet would run such a cell. An apostrophe in front prevents that, and is taken off on reading; a cell that
+# already has some gets one more, so that nothing is lost. Signed numbers are left alone.
+_FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?![\d.,]*\Z))")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header: Header
+    padded: bool = False  # a space follows each delimiter
+    quoted: bool = True
+
+
+def sniff(source: Source, known: Collection[str]) -> Dialect:
+    """Choose the delimiter that reveals the most known column names, then the most regular rows."""
+    with source.text() as stream:
+        head = stream.read(_HEAD_CHARACTERS)
+
+    def attempt(delimiter: str) -> Dialect:
+        rows = list(islice(csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), HEAD_ROWS))
+        header = find_header(rows, known)
+        later = rows[header.position][1:] if header.headings else []
+        if later and all(cell.startswith(" ") for cell in later):
+            padded = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
+            return Dialect(delimiter, find_header(list(islice(padded, HEAD_ROWS)), known), padded=True)
+        return Dialect(delimiter, header)
+
+    def merit(dialect: Dialect) -> tuple[int, bool, float, int]:
+        header = dialect.header
+        return header.known, len(header.headings) > 1, header.regularity, len(header.headings)
+
+    csv.field_size_limit(2**31 - 1)  # the default refuses a cell of 128 kB
+    best = max(map(attempt, ",;\t|"), key=merit)
+    return best if len(best.header.headings) > 1 else replace(best, delimiter=_NO_DELIMITER)
+
+
+def read_delimited(source: Source, dialect: Dialect) -> Table:
+    """Check and count every row first, so that a broken line is reported before any work is spent on the others."""
+    try:
+        total = sum(1 for _ in _records(source, dialect))
+    except InputError as error:
+        if dialect.delimiter not in ("\t", _NO_DELIMITER) or not isinstance(error.__cause__, csv.Error):
+            raise
+        # Database dumps and plain lists quote nothing: a quote is then an ordinary character.
+        dialect, total = replace(dialect, quoted=False), 0
+        with suppress(InputError):
+            total = sum(1 for _ in _records(source, dialect))
+        if not total:
+            raise
+    names, headings = unique_names(dialect.header.headings)
+    for_excel = source.encoding != "utf_8_sig" or source.peek(3) == codecs.BOM_UTF8
+    layout = Layout(";" if dialect.delimiter == ";" else ",", for_excel, headings)
+    return Table(names, _records(source, dialect), total, "line", layout)
+
+
+def _records(source: Source, dialect: Dialect) -> Iterator[tuple[int, Cells]]:
+    return grid_records(_rows(source, dialect), dialect.header, f"{source.name}, line", _QUOTING)
+
+
+def _rows(source: Source, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    with source.text() as stream:
+        options: dict[str, Any] = {"delimiter": dialect.delimiter, "skipinitialspace": dialect.padded}
+        top = csv.reader(stream, **options)  # lenient, as in `sniff`: a title may hold anything
+        for _ in islice(top, dialect.header.position + 1):
+            pass
+        reader = csv.reader(stream, strict=True, quotechar='"' if dialect.quoted else None, **options)
+        line = top.line_num + 1
+        try:
+            for row in reader:
+                if not dialect.quoted and row and len(row) < len(dialect.header.headings):
+                    raise csv.Error("a quoted cell spans lines")
+                yield line, [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row]
+                line = top.line_num + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{source.name}, line {line} has an unmatched quote. {_QUOTING}") from error
+
+
+@contextmanager
+def write_delimited(stream: TextIO, columns: Sequence[str], layout: Layout) -> Iterator[Any]:
+    writer = csv.writer(stream, delimiter=layout.delimiter)
+
+    def write(values: Iterable[Any]) -> None:
+        writer.writerow(["'" + cell if _FORMULA.match(cell) else cell for cell in map(as_text, values)])
+
+    stream.write("\ufeff" if layout.bom else "")
+    write(layout.headings.get(name, name) for name in columns)
+    yield lambda cells: write(map(cells.get, columns))

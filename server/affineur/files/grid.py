@@ -1,0 +1,77 @@
+"""What CSV files and worksheets share: a header somewhere near the top, then rows of cells."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from affineur.errors import InputError
+from affineur.files.names import fold
+from affineur.files.table import Cells, as_text
+
+HEAD_ROWS = 50  # searched for the header
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    position: int  # rows above it
+    headings: list[str]
+    known: int  # how many headings are usual names, or names that the user gave
+    regularity: float  # the share of the rows below that have as many cells
+
+
+def find_header(head: Sequence[Sequence[Any]], known: Collection[str]) -> Header:
+    """Tell the header from the titles above it, by the names that it holds, or else by its width."""
+    rows = [[as_text(cell).strip() for cell in row] for row in head]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        return Header(len(rows), [], 0, 0.0)
+    position, most, widest = 0, 0, 0
+    for index, row in enumerate(rows):
+        count = len({fold(cell) for cell in row if len(cell) < _LONGEST_NAME}.intersection(known))
+        # A title is narrower than the header under it, which keeps a ticket that reads "question" from being one.
+        if count > most and (filled[index] > widest or (most == 0 and count > 1)):
+            position, most = index, count
+        widest = max(widest, filled[index])
+    if most == 0:
+        usual = Counter(filter(None, filled)).most_common(1)[0][0]
+        position = next(index for index, count in enumerate(filled) if count >= min(usual, 2))
+    below = [len(row) == len(rows[position]) for row in rows[position + 1 :] if any(row)]
+    return Header(position, rows[position], most, sum(below) / len(below) if below else 1.0)
+
+
+def unique_names(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Name every column, as `Comment`, `Comment (2)` or `column 3`; also return the headings that this replaced."""
+    names: list[str] = []
+    taken, seen = set(headings), Counter[str]()
+    for place, heading in enumerate(headings, 1):
+        name = stem = heading or f"column {place}"
+        seen[stem] += 1
+        if seen[stem] > 1 or not heading:
+            number = max(seen[stem], 2)
+            while name in taken:
+                name, number = f"{stem} ({number})", number + 1
+        taken.add(name)
+        names.append(name)
+    return names, {name: heading for name, heading in zip(names, headings, strict=True) if name != heading}
+
+
+def grid_records(
+    rows: Iterable[tuple[int, list[Any]]], header: Header, where: str, remedy: str
+) -> Iterator[tuple[int, Cells]]:
+    """Name the cells of the rows under a header, skipping empty rows and the repeated header of joined exports."""
+    names, _ = unique_names(header.headings)
+    width = len(names)
+    for number, row in rows:
+        if not row or (width > 1 and (row == header.headings or not any(map(_filled, row)))):
+            continue
+        if len(row) != width:
+            if any(map(_filled, row[width:])):
+                raise InputError(f"{where} {number} has {len(row)} cells, but the header has {width}. {remedy}")
+            row = row[:width] + [""] * (width - len(row))
+        yield number, dict(zip(names, row, strict=True))
+
+
+def _filled(cell: Any) -> bool:
+    return cell != "" and not (isinstance(cell, str) and cell.isspace())

@@ -1,0 +1,42 @@
+"""Label Studio's exports. Its CSV and JSON-MIN are plain tables; its full JSON is flattened here to look like them."""
+
+from typing import Any
+
+from affineur.files.table import Cells, as_text
+
+
+def is_task(record: Cells) -> bool:
+    return isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)
+
+
+def choices(task: Cells) -> dict[str, Any]:
+    """Return the answers of a task's annotation, by the name of their control. Predictions are never labels."""
+    answers = {}
+    for result in _annotation(task).get("result") or []:
+        if isinstance(result, dict) and isinstance(value := result.get("value"), dict):
+            chosen = value.get("choices")
+            if isinstance(chosen, list):
+                answers[str(result.get("from_name"))] = chosen[0] if len(chosen) == 1 else chosen
+    return answers
+
+
+def flatten(task: Cells, controls: tuple[str, ...]) -> Cells:
+    """Return a task as one row. An imported field named like a control is no annotation, so it moves to `data.NAME`."""
+    annotation = _annotation(task)
+    data = {f"data.{name}" if name in controls else name: value for name, value in task["data"].items()}
+    who = {
+        "annotator": annotation.get("completed_by"),
+        "annotation_id": annotation.get("id", 0 if annotation else None),
+    }
+    return {"id": task.get("id"), **data, **dict.fromkeys(controls), **choices(task), **who}
+
+
+def was_annotated(cells: Cells) -> bool | None:
+    """Tell a task that nobody has seen from one to which no label applies. None: this is not a Label Studio row."""
+    return bool(as_text(cells["annotation_id"])) if "annotation_id" in cells and "annotator" in cells else None
+
+
+def _annotation(task: Cells) -> Cells:
+    """Return the one that counts: the ground truth, or else the latest. A skip is not an annotation."""
+    done = [each for each in task["annotations"] if isinstance(each, dict) and not each.get("was_cancelled")]
+    return max(reversed(done), key=lambda a: (bool(a.get("ground_truth")), str(a.get("updated_at"))), default={})

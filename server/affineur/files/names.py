@@ -1,0 +1,54 @@
+"""The usual names of columns, in English and French."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+Tiers = tuple[tuple[str, ...], ...]
+"""Folded names. An earlier tier wins over a later one; two names of one tier are a tie."""
+
+
+def _tiers(*tiers: str) -> Tiers:
+    return tuple(tuple(tier.split(", ")) for tier in tiers)
+
+
+TEXT = _tiers(
+    "text",
+    "texte, texts, textes, ticket text, texte du ticket",
+    "description, body, corps, message, content, contenu, sentence, phrase, utterance, verbatim, review, avis, "
+    "question, query, demande, sentence1, premise, ticket description, description du ticket, corps du message",
+    "subject, sujet, objet, summary, resume, title, titre, short description, ticket subject",
+    "comment, commentaire",
+)
+PAIR = _tiers("text pair", "sentence2, hypothesis")
+LABEL = _tiers(
+    "label",
+    "labels, etiquette, etiquettes, label text, label name, true label",
+    "category, categorie, categories, class, classe, intent, intention, motif, topic, theme, sentiment, target",
+    "tag, tags",
+)
+ID = _tiers(
+    "id",
+    "ticket id, id ticket, id du ticket, issue key, identifiant, uuid",
+    "key, ref, reference, number, numero, ticket number, numero de ticket, numero du ticket, n ticket",
+)
+USUAL = frozenset(name for tiers in (TEXT, PAIR, LABEL, ID) for tier in tiers for name in tier)
+
+
+def fold(name: str) -> str:
+    """Drop case, accents, punctuation and stray spaces: ` Catégorie_Client ` gives `categorie client`."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
+    return re.sub(r"[\W_]+", " ", letters).strip()
+
+
+def obvious(names: Iterable[str], tiers: Tiers) -> list[str]:
+    """Return the names of the best tier that has any."""
+    folded = {name: fold(name) for name in names}
+    matches = ([name for name in folded if folded[name] in tier] for tier in tiers)
+    return next(filter(None, matches), [])
+
+
+def listing(names: Iterable[str], limit: int = 100) -> str:
+    """Quote names for a message, which stays short even when they turn out to be whole texts."""
+    quoted = [repr(name if len(name) <= 60 else name[:60] + "…") for name in names]
+    return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit:,} more" if len(quoted) > limit else "")
