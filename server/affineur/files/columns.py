@@ -47,7 +47,7 @@ class ColumnFinder:
         if self.asked.label:
             return self._require(self.asked.label, "--label-column")
         free = [name for name in self._headings() if name not in besides]
-        if {"probability", "margin", "needs_review"} <= set(free):  # results as printed: their labels are predictions
+        if {"probability", "margin", "top"} <= set(free):  # results as printed: their labels are predictions
             free = [name for name in free if name not in ("label", "labels")]
         if self.remembered.label and (match := self._match(self.remembered.label)) in free:
             return str(match)

@@ -14,6 +14,7 @@ from affineur.errors import InputError
 from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_text
+from affineur.progress import note
 
 _HEAD_CHARACTERS = 1 << 18
 _NO_DELIMITER = "\x1f"  # in a file of one column, commas are part of the text
@@ -68,6 +69,8 @@ def read_delimited(source: Source, dialect: Dialect) -> Table:
             total = sum(1 for _ in _records(source, dialect))
         if not total:
             raise
+        note(f"{source.name} has unmatched quotes, so each line is read as one row, and its quotes as text.")
+    dialect.header.note_titles(source.name)
     names, headings = unique_names(dialect.header.headings)
     for_excel = source.encoding != "utf_8_sig" or source.peek(3) == codecs.BOM_UTF8
     layout = Layout(";" if dialect.delimiter == ";" else ",", for_excel, headings)

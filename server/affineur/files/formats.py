@@ -46,7 +46,10 @@ def _is_table(dialect: Dialect, suffix: str) -> bool:
     header = dialect.header
     if len(header.headings) == 1:
         return suffix != ".txt" and header.known == 1 and header.position == 0
-    return header.known > 1 or (header.known == 1 and header.regularity > 0.9 and header.position == 0)
+    first, regular = header.position == 0, header.regularity > 0.9
+    if header.known > 1:
+        return first or regular
+    return first and regular and not dialect.padded and (header.known == 1 or suffix != ".txt")  # prose is padded
 
 
 def _lines(source: Source) -> Iterator[tuple[int, Cells]]:

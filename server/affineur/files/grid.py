@@ -8,6 +8,7 @@ from typing import Any
 from affineur.errors import InputError
 from affineur.files.names import fold
 from affineur.files.table import Cells, as_text
+from affineur.progress import note
 
 HEAD_ROWS = 50  # searched for the header
 _LONGEST_NAME = 200
@@ -19,6 +20,10 @@ class Header:
     headings: list[str]
     known: int  # how many headings are usual names, or names that the user gave
     regularity: float  # the share of the rows below that have as many cells
+
+    def note_titles(self, source: str) -> None:
+        if self.position and self.headings:
+            note(f"{source}: the header is row {self.position + 1}, and what is above it is skipped.")
 
 
 def find_header(head: Sequence[Sequence[Any]], known: Collection[str]) -> Header:
@@ -38,7 +43,7 @@ def find_header(head: Sequence[Sequence[Any]], known: Collection[str]) -> Header
         usual = Counter(filter(None, filled)).most_common(1)[0][0]
         position = next(index for index, count in enumerate(filled) if count >= min(usual, 2))
     below = [len(row) == len(rows[position]) for row in rows[position + 1 :] if any(row)]
-    return Header(position, rows[position], most, sum(below) / len(below) if below else 1.0)
+    return Header(position, rows[position], most, sum(below) / max(len(below), 1))
 
 
 def unique_names(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -77,10 +77,10 @@ def write_parquet(file: BinaryIO, columns: Sequence[str]) -> Iterator[Callable[[
         yield write
         flush()
         waiting.seek(0)
-        schema = pa.schema(types)
+        schema = pa.schema({name: pa.string() if kind == pa.null() else kind for name, kind in types.items()})
         with pq.ParquetWriter(file, schema) as writer:
             for _ in range(groups):
-                arrays = [_array(values, types[name]) for name, values in pickle.load(waiting).items()]
+                arrays = [_array(values, schema.field(name).type) for name, values in pickle.load(waiting).items()]
                 writer.write_table(pa.table(arrays, schema=schema))
 
 

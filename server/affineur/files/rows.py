@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED, ColumnFinder
@@ -12,7 +11,7 @@ from affineur.files.formats import read_table
 from affineur.files.names import USUAL, fold
 from affineur.files.source import open_source
 from affineur.files.table import Cells, as_text, cell_at
-from affineur.texts import Columns, Text
+from affineur.texts import Columns, Text, text_fault
 
 JOINER = "\n"
 
@@ -48,25 +47,26 @@ class Rows:
         first = [key for name in self.columns.text for key in group(name)]
         second = group(self.columns.pair) if self.columns.pair else []
         for index, (number, cells) in enumerate(table.records):
-            text: Text | None
-            try:
-                text, pair = _join(cells, first), _join(cells, second)
-                text, problem = ((text, pair) if pair else text, None) if text else (None, "the text is blank")
-            except TypeError as error:
-                text, problem = None, str(error)
+            text, problem = _text(cells, first, second)
             identifier = as_text(cells.get(self.id_column)).strip() if self.id_column else ""
             yield Row(index, f"{table.unit} {number}", cells, text, problem, identifier or None)
 
 
-def _join(cells: Cells, names: list[str]) -> str:
-    parts = []
-    for name in names:
-        value: Any = cell_at(cells, name)
-        if isinstance(value, dict | list):
-            raise TypeError(f"{name!r} holds a list or an object, not a text")
-        if (part := as_text(value)) and not part.isspace():
-            parts.append(part)
-    return JOINER.join(parts)
+def _text(cells: Cells, first: list[str], second: list[str]) -> tuple[Text | None, str | None]:
+    """Return a row's text, or why it has none."""
+    halves = []
+    for names in (first, second):
+        parts = []
+        for name in names:
+            value = cell_at(cells, name)
+            if isinstance(value, dict | list):
+                return None, f"{name!r} holds a list or an object, not a text"
+            if (part := as_text(value)) and not part.isspace():
+                parts.append(part)
+        halves.append(JOINER.join(parts))
+    text: Text = (halves[0], halves[1]) if all(halves) else halves[0]
+    fault = text_fault(text)
+    return (None, f"the text {fault}") if fault else (text, None)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """An input that can be read more than once, as bytes or as text."""
 
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -34,12 +35,15 @@ class Source:
         from charset_normalizer import from_bytes
 
         # Its scores for "messy" text are switched off: emoji and pasted logs must not turn valid UTF-8 into mojibake.
-        matches = from_bytes(self._sample(), cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+        sample = self._sample()
+        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
         possible = [name for match in matches for name in match.could_be_from_charset]
         if not possible:
             raise self._undecodable("is not UTF-8, UTF-16 or Windows-1252 text")
         encoding = min(possible, key=_ENCODINGS.index)
         if encoding == "cp1252":
+            if re.search("[\xa0-\xff’€]", sample.decode(errors="replace")):  # French accents, as UTF-8 writes them
+                raise self._undecodable("mixes UTF-8 with another encoding, or is cut short")
             note(f"{self.name} is not UTF-8, and is read as Windows-1252. If its accents look wrong, save it as UTF-8.")
         return "utf_8_sig" if encoding == "utf_8" else encoding
 

@@ -1,6 +1,5 @@
 """Excel workbooks (xlsx)."""
 
-import math
 import re
 import tempfile
 import warnings
@@ -34,6 +33,7 @@ def read_workbook(source: Source, known: Collection[str]) -> Table:
     if len(filled) > 1:
         note(f"{source.name} has {len(filled)} sheets; only {sheet.title!r} is read.")
     header.headings.extend([""] * (max(map(len, head[header.position :])) - len(header.headings)))
+    header.note_titles(source.name)
     names, headings = unique_names(header.headings)
     rows = islice(_rows(source, sheet), header.position + 1, None)
     records = grid_records(rows, header, f"{source.name}, row", "Give every column a name.")
@@ -130,4 +130,4 @@ def _is_native(value: Any) -> bool:
     """Tell whether Excel has a type that holds the value without loss."""
     if isinstance(value, date):
         return value.year > 1900 and not (isinstance(value, datetime) and value.tzinfo)
-    return isinstance(value, int | float | Decimal) and abs(value) < _MAX_EXACT and math.isfinite(value)
+    return isinstance(value, int | float | Decimal) and -_MAX_EXACT < value < _MAX_EXACT
