@@ -1,0 +1,3 @@
+"""Measuring speed and label efficiency."""
+
+import affineur  # noqa: F401  (switches telemetry off before anything imports ONNX Runtime)

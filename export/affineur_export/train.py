@@ -1,7 +1,6 @@
 """Labelled texts -> an ordinary transformers checkpoint, with rows held out for calibration."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -47,7 +46,9 @@ def train(
         torch.manual_seed(seed)
         checkpoint = load_base(base, labels, multi_label)
         device = checkpoint.model.device
-        note(f"Training on {len(split.train):,} rows, {len(split.held_out):,} held out, {len(labels)} labels ({device})")
+        note(
+            f"Training on {len(split.train):,} rows, {len(split.held_out):,} held out, {len(labels)} labels ({device})"
+        )
         targets = torch.from_numpy(encode_labels(examples.labels, labels, multi_label)).to(device)
         fit, default_epochs = (fit_head, FROZEN_EPOCHS) if freeze else (fine_tune, FULL_EPOCHS)
         rows = checkpoint.encode(examples.texts)
@@ -55,8 +56,8 @@ def train(
         checkpoint.config.affineur_columns = asdict(examples.columns)
         checkpoint.model.save_pretrained(folder)
         checkpoint.tokenizer.save_pretrained(folder)
-        write_examples(folder / TRAIN_FILE, _subset(examples, split.train))
-        write_examples(folder / HELD_OUT_FILE, _subset(examples, split.held_out))
+        write_examples(folder / TRAIN_FILE, examples.subset(split.train))
+        write_examples(folder / HELD_OUT_FILE, examples.subset(split.held_out))
     return best
 
 
@@ -77,7 +78,3 @@ def hold_out(examples: Examples, seed: int) -> Split:
             if len(held_out) + len(groups[at]) <= round(quota):
                 held_out += groups[at]
     return Split(sorted(set(range(len(examples.texts))) - set(held_out)), sorted(held_out))
-
-
-def _subset(examples: Examples, rows: Sequence[int]) -> Examples:
-    return Examples([examples.texts[row] for row in rows], [examples.labels[row] for row in rows], examples.columns)

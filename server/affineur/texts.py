@@ -1,6 +1,9 @@
 """What a model reads, and which columns of a file it comes from."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+from affineur.errors import InputError
 
 Text = str | tuple[str, str]
 """One text, or the two halves of a pair."""
@@ -23,6 +26,9 @@ class Examples:
     labels: list[tuple[str, ...]]
     columns: Columns
 
+    def subset(self, rows: Sequence[int]) -> "Examples":
+        return Examples([self.texts[row] for row in rows], [self.labels[row] for row in rows], self.columns)
+
 
 def halves(text: Text) -> tuple[str, ...]:
     return (text,) if isinstance(text, str) else text
@@ -31,3 +37,33 @@ def halves(text: Text) -> tuple[str, ...]:
 def duplicate_key(text: Text) -> str:
     """Return what copies of a text share, whatever their letter case and spacing."""
     return "\n".join(" ".join(half.casefold().split()) for half in halves(text))
+
+
+def characters(text: Text) -> int:
+    return len(text) if isinstance(text, str) else len(text[0]) + len(text[1])
+
+
+def checked_texts(texts: Iterable[Text]) -> list[Text]:
+    """Return the texts as a list, or name the first one that no model can read."""
+    if isinstance(texts, str):
+        raise InputError("texts must be a list of texts, not one string: pass [text].")
+    valid = list(texts)
+    for index, text in enumerate(valid):
+        if fault := text_fault(text):
+            raise InputError(f"texts[{index}] {fault}.")
+    return valid
+
+
+def text_fault(text: object) -> str | None:
+    """Say why a value is not a readable text, if it is not."""
+    if isinstance(text, tuple) and len(text) == 2 and all(isinstance(half, str) for half in text):
+        return text_fault(text[0] + text[1])
+    if not isinstance(text, str):
+        return f"is of type {type(text).__name__}, not a string or a tuple of two strings"
+    if not text or text.isspace():
+        return "is empty"
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return "holds a lone surrogate, which is not valid Unicode"
+    return None

@@ -1,0 +1,36 @@
+"""The demo's bundle, trained on sample tickets that a model wrote and labelled."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from affineur.bundle import read_bundle
+from affineur.errors import ModelError
+from affineur.progress import note
+from affineur.summary import summarise
+
+BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
+
+
+def demo_bundle() -> Path:
+    """Return the bundle's folder, in the user's cache, after building it if need be."""
+    recipe = hashlib.sha256(BASE.encode() + SAMPLE_TICKETS.read_bytes()).hexdigest()[:8]
+    folder = user_cache_path("affineur") / f"demo-{recipe}"
+    with suppress(ModelError):
+        return read_bundle(folder / "bundle").path
+
+    from affineur.files import read_examples
+    from affineur_export.export import Options, export
+    from affineur_export.train import HELD_OUT_FILE, TRAIN_FILE, train
+
+    checkpoint = folder / "checkpoint"
+    note(f"Building the demo in {folder}, from {BASE}. This takes a few minutes, once.")
+    if not checkpoint.exists():
+        train(read_examples(SAMPLE_TICKETS), BASE, checkpoint)
+    options = Options(data=checkpoint / HELD_OUT_FILE, texts=checkpoint / TRAIN_FILE)
+    bundle = export(str(checkpoint), folder / "bundle", options)
+    note(summarise(bundle))
+    return bundle.path

@@ -1,0 +1,132 @@
+"""A checkpoint -> a verified, calibrated bundle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from affineur.bundle import MANIFEST, PROBES, Bundle, Manifest, read_bundle, seal
+from affineur.calibration import uncalibrated
+from affineur.choices import DEFAULT_TARGET_ERROR, Precision
+from affineur.errors import InputError, ModelError
+from affineur.files import read_texts
+from affineur.folders import replacing_folder
+from affineur.labelled import calibration_for, distinct, read_labelled
+from affineur.targets import encode_labels
+from affineur.texts import Columns, Examples, Text, duplicate_key
+from affineur_export.checkpoint import Checkpoint, load_classifier, load_encoder
+from affineur_export.description import describe, write_tokenizer
+from affineur_export.encoder import is_bert_shaped, read_encoder
+from affineur_export.gate import Reference
+from affineur_export.graph import write_stages
+from affineur_export.perturb import perturb
+from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
+from affineur_export.train import TRAIN_FILE
+
+MIN_INT8_TEXTS = 100  # to fit its scales
+MIN_GATE_TEXTS = 400  # so that 99.5 % means something
+MAX_GATE_TEXTS = 3000
+AWKWARD_TEXTS: tuple[Text, ...] = (
+    *PROBES,
+    "Quoi\u00a0? L’e\u0301te\u0301 dernier… 😡 <s>barré</s> <pad> <unk>NOTUSED",
+    ("Le colis est arrivé ouvert.", "Je voudrais un échange, s’il vous plaît."),
+    "Cela fait trois semaines que j’attends une réponse. " * 80,
+)
+"""Checked on every export, whatever texts the user has."""
+
+
+@dataclass(frozen=True)
+class Options:
+    data: Path | None = None  # labelled, and unseen in training
+    texts: Path | None = None
+    columns: Columns = Columns()
+    labels: Sequence[str] | None = None
+    precision: Precision | Literal["auto"] = "auto"
+    exits: bool = True
+    target_error: float = DEFAULT_TARGET_ERROR
+    headless: bool = False  # keep the encoder alone
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: Examples  # --data, as it is
+    trained: list[Text]  # what the model learnt from, where its folder says
+    data: Examples  # the rows that check and calibrate: distinct and unseen
+    texts: list[Text]  # the texts that only fit; none of them is in `data`
+
+
+def export(source: str, out: Path, options: Options | None = None) -> Bundle:
+    """Write a bundle to `out`, unless it departs from the checkpoint: then nothing is written."""
+    options = options or Options()
+    with replacing_folder(out, marker=MANIFEST) as folder:
+        checkpoint = load_encoder(source) if options.headless else load_classifier(source)
+        if not is_bert_shaped(checkpoint.config):
+            raise ModelError(f"The {checkpoint.config.model_type} family is not supported.")
+        draft = Bundle(folder, describe(checkpoint, "packed", options.labels, options.headless))
+        write_tokenizer(checkpoint, folder)
+        inputs = _read_inputs(source, draft.manifest, options)
+        data, texts, decisions = inputs.data, inputs.texts, []
+        if dropped := len(inputs.given.texts) - len(data.texts):
+            decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
+        gate = _gate(checkpoint, draft, data, texts)
+        trial = _choose_precision(gate, checkpoint, texts or data.texts, options, decisions)
+        bundle, outputs = trial.bundle, trial.outputs
+        checks = gate.reference.compare(outputs).model_copy(update={"decisions": decisions})
+        with open_classifier(bundle) as classifier:
+            calibration = uncalibrated(0, options.target_error)
+            if data.texts:
+                calibration = calibration_for(classifier, inputs.given, options.target_error, inputs.trained)
+            finished = {"calibration": calibration, "probes": classifier.model.probe().tolist(), "checks": checks}
+            seal(bundle.with_variant(classifier.model.variant.model_copy(update=finished)))
+    return read_bundle(out)
+
+
+def _read_inputs(source: str, manifest: Manifest, options: Options) -> Inputs:
+    given, trained = Examples([], [], manifest.columns), []
+    if options.data and options.headless:
+        raise InputError("A bundle with no head cannot be calibrated. Give the file as --texts, not --data.")
+    if options.data:
+        given = read_labelled(options.data, options.columns, manifest)
+        if (Path(source) / TRAIN_FILE).is_file():
+            trained = read_texts(Path(source) / TRAIN_FILE, remembered=manifest.columns)
+    data = distinct(given, trained)
+    if options.data and not data.texts:
+        raise InputError(f"The model was trained on every text of {options.data}. --data needs unseen ones.")
+    texts = read_texts(options.texts, options.columns, remembered=manifest.columns) if options.texts else []
+    reserved = set(map(duplicate_key, data.texts))
+    return Inputs(given, trained, data, [text for text in dict.fromkeys(texts) if duplicate_key(text) not in reserved])
+
+
+def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Text]) -> Gate:
+    """Check on `--data`. If that is short, add altered texts: the model may know `--texts` by heart."""
+    rng, manifest = np.random.default_rng(0), draft.manifest
+    rows = rng.permutation(len(data.texts))[:MAX_GATE_TEXTS]
+    checked = [data.texts[row] for row in rows]
+    if len(known := texts + checked) >= MIN_INT8_TEXTS:
+        checked += perturb(known, max(0, MIN_GATE_TEXTS - len(checked)), rng)
+    checked += AWKWARD_TEXTS
+    multi_label = manifest.task == "multi-label"
+    logits = checkpoint.predict(checked)
+    reference = Reference(
+        np.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits,
+        encode_labels([data.labels[row] for row in rows], manifest.labels, multi_label),
+        np.array(manifest.label_thresholds) if multi_label else None,
+        headless=manifest.task == "embedding",
+    )
+    return Gate(draft, checked, reference)
+
+
+def _choose_precision(
+    gate: Gate, checkpoint: Checkpoint, texts: list[Text], options: Options, decisions: list[str]
+) -> Trial:
+    encoder, asked = read_encoder(checkpoint), options.precision
+    if asked in ("auto", "int8") and len(texts) >= MIN_INT8_TEXTS:
+        return choose_int8(gate, checkpoint, encoder, texts, asked == "int8", decisions)
+    lack = f"int8 needs at least {MIN_INT8_TEXTS} texts in --texts or --data, and there are {len(texts)}."
+    if asked == "int8":
+        raise InputError(lack)
+    decisions.append(f"Kept fp32: {lack}" if asked == "auto" else f"Kept {asked}, as asked.")
+    precision: Precision = "fp16" if asked == "fp16" else "fp32"
+    return gate.require(precision, write_stages(gate.draft.path, encoder, precision, {}))

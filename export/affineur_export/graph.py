@@ -1,0 +1,154 @@
+"""The model's diagram, as ONNX: one function for each block, for every precision.
+
+B texts have T tokens in all and L at most; H is the hidden size. Tokens stay packed as [T, H], so no product
+multiplies padding. Only attention sees [B, L]: `slots` gathers the tokens into rows, and `places` takes them back.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from affineur.bundle import Stage
+from affineur.choices import Precision
+from affineur_export.encoder import Encoder, Head, Layer, Linear, Norm
+from affineur_export.onnx_writer import Graph
+from affineur_export.quantise import Quantised
+
+Products = Mapping[str, Quantised]
+"""The products of one layer that run in int8, by name."""
+
+
+def write_stages(folder: Path, encoder: Encoder, precision: Precision, int8: Mapping[int, Products]) -> list[Stage]:
+    """Write the model. A CPU gets one graph a layer, so that a text can leave after any; a GPU gets a single one."""
+    last = len(encoder.layers)
+    spans = [range(last + 1)] if precision == "fp16" else [range(depth, depth + 1) for depth in range(last + 1)]
+    stages = []
+    for span in spans:
+        graph = Graph(np.float16 if precision == "fp16" else np.float32)
+        hidden = hidden_input(graph, encoder) if span[0] else embed(graph, encoder, half=precision != "fp32")
+        for depth in range(max(span[0], 1), min(span[-1] + 1, last)):
+            hidden = full_layer(graph, hidden, encoder.layers[depth - 1], encoder.heads, int8.get(depth, {}))
+        if span[-1] < last:
+            graph.output("next_hidden", hidden, "T", encoder.words.shape[1])
+        else:
+            answer(graph, hidden, encoder, int8.get(last, {}))
+        stages.append(Stage(file=graph.save(folder / f"stage-{span[-1]}.onnx"), layers=span[-1]))
+    return stages
+
+
+def hidden_input(graph: Graph, encoder: Encoder) -> str:
+    return graph.input("hidden", np.float32, "T", encoder.words.shape[1])
+
+
+def embed(graph: Graph, encoder: Encoder, half: bool) -> str:
+    """tokens [T, 3] -> [T, H]. With `half`, the vocabulary's table, most of a bundle's size, is stored in fp16."""
+    tokens = graph.input("tokens", np.int64, "T", 3)
+
+    def look_up(table: np.ndarray, column: int) -> str:
+        return graph.cast(graph.op("Gather", table, graph.op("Gather", tokens, column, axis=1)), graph.floats)
+
+    total = graph.op("Add", look_up(encoder.words.astype("f2" if half else "f4"), 0), look_up(encoder.positions, 1))
+    if encoder.types is not None:
+        total = graph.op("Add", total, look_up(encoder.types, 2))
+    return normalise(graph, total, encoder.norm)
+
+
+def full_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
+    """[T, H] -> [T, H]"""
+    packed = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
+    query, key, value = graph.ops(3, "Split", in_rows(graph, packed), axis=2, num_outputs=3)
+    rows = graph.op("MultiHeadAttention", query, key, value, None, lengths(graph), num_heads=heads, scale=1.0)
+    flat = graph.op("Reshape", rows, [-1, len(layer.mix.bias)])
+    context = graph.op("Gather", flat, graph.input("places", np.int64, "T"))
+    return feed_forward(graph, hidden, context, layer, int8)
+
+
+def cls_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
+    """[T, H] -> [B, H]: the last layer, for the only token that the head reads.
+
+    With one query, q . (Wk x) is (Wk' q) . x, and the weighted sum of (Wv x) is Wv applied to the weighted sum
+    of x. So no key and no value is computed. The key's bias moves all of a query's scores alike, and drops out.
+    """
+    size = len(layer.key.bias)
+    cls = first_tokens(graph, hidden)
+    query = graph.cast(linear(graph, cls, int8.get("query") or layer.query), np.float32)
+    by_head = graph.op("Transpose", graph.op("Reshape", query, [0, heads, -1]), perm=[1, 0, 2])  # [heads, B, H/heads]
+    folded = graph.op("MatMul", by_head, layer.key.weight.T.reshape(heads, -1, size))  # [heads, B, H]
+    rows = graph.cast(in_rows(graph, hidden), np.float32)
+    queries = graph.op("Transpose", folded, perm=[1, 0, 2])
+    sums = graph.op("MultiHeadAttention", queries, rows, rows, None, lengths(graph), num_heads=1, scale=1.0)
+    value_weights = layer.value.weight.reshape(size, heads, -1).transpose(1, 0, 2)  # [heads, H, H/heads]
+    values = graph.op("MatMul", graph.op("Transpose", sums, perm=[1, 0, 2]), value_weights)
+    context = graph.op("Reshape", graph.op("Transpose", values, perm=[1, 0, 2]), [-1, size])
+    context = graph.cast(graph.op("Add", context, layer.value.bias), graph.floats)
+    return feed_forward(graph, cls, context, layer, int8)
+
+
+def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: Products) -> str:
+    """What follows attention in a layer: two [rows, H] -> [rows, H]."""
+    mixed = linear(graph, context, int8.get("mix") or layer.mix)
+    hidden = normalise(graph, graph.op("Add", mixed, hidden), layer.attention_norm)
+    expanded = graph.op("Gelu", linear(graph, hidden, int8.get("expand") or layer.expand))
+    contracted = linear(graph, expanded, int8.get("contract") or layer.contract)
+    return normalise(graph, graph.op("Add", contracted, hidden), layer.output_norm)
+
+
+def answer(graph: Graph, hidden: str, encoder: Encoder, int8: Products) -> None:
+    """[T, H] -> vectors [B, H] and logits [B, classes]. Untrained, [CLS] says little: with no head, take the mean."""
+    layer, size = encoder.layers[-1], encoder.words.shape[1]
+    if encoder.head is None:
+        hidden = full_layer(graph, hidden, layer, encoder.heads, int8)
+        graph.output("vectors", mean_tokens(graph, graph.cast(hidden, np.float32)), "B", size)
+        return
+    vectors = graph.cast(cls_layer(graph, hidden, layer, encoder.heads, int8), np.float32)
+    graph.output("logits", head(graph, vectors, encoder.head), "B", len(encoder.head.output.bias))
+    graph.output("vectors", vectors, "B", size)
+
+
+def head(graph: Graph, vectors: str, weights: Head) -> str:
+    """[B, features] -> [B, classes], always in fp32."""
+    inner = graph.op(weights.activation, graph.op("Gemm", vectors, weights.dense.weight, weights.dense.bias))
+    return graph.op("Gemm", inner, weights.output.weight, weights.output.bias)
+
+
+def linear(graph: Graph, rows: str, product: Linear | Quantised) -> str:
+    """[rows, inputs] -> [rows, outputs]. In int8 every scale is a constant, so no row can affect another."""
+    if isinstance(product, Linear):
+        return graph.op("Gemm", rows, product.weight.astype(graph.floats), product.bias.astype(graph.floats))
+    one, zero = np.float32(1), np.uint8(product.zero_point)
+    steps = graph.op("QuantizeLinear", graph.op("Mul", rows, product.input_scales), one, zero)
+    return graph.op("MatMulIntegerToFloat", steps, product.weight, one, product.scales, zero, None, product.bias)
+
+
+def normalise(graph: Graph, rows: str, norm: Norm) -> str:
+    """[rows, H] -> [rows, H]. `stash_type` keeps the variance in fp32, where its squares cannot overflow."""
+    scale, bias = norm.scale.astype(graph.floats), norm.bias.astype(graph.floats)
+    return graph.op("LayerNormalization", rows, scale, bias, epsilon=norm.epsilon, stash_type=1)
+
+
+def first_tokens(graph: Graph, packed: str) -> str:
+    """[T, H] -> [B, H]"""
+    return graph.op("Gather", packed, graph.op("Gather", slots(graph), 0, axis=1))
+
+
+def mean_tokens(graph: Graph, packed: str) -> str:
+    """[T, H] -> [B, H], in fp32."""
+    counts = graph.op("Unsqueeze", graph.cast(lengths(graph), np.float32), [1])  # [B, 1]
+    ones = graph.op("Add", graph.op("Mul", graph.cast(slots(graph), np.float32), np.float32(0)), np.float32(1))
+    real = graph.cast(graph.op("LessOrEqual", graph.op("CumSum", ones, 1), counts), np.float32)  # [B, L]
+    shares = graph.op("Unsqueeze", graph.op("Div", real, counts), [1])
+    return graph.op("Squeeze", graph.op("MatMul", shares, in_rows(graph, packed)), [1])
+
+
+def in_rows(graph: Graph, packed: str) -> str:
+    """[T, width] -> [B, L, width]. Slots past a text's end hold some other token, which must be masked."""
+    return graph.op("Gather", packed, slots(graph))
+
+
+def slots(graph: Graph) -> str:
+    return graph.input("slots", np.int64, "B", "L")
+
+
+def lengths(graph: Graph) -> str:
+    return graph.input("lengths", np.int32, "B")

@@ -1,0 +1,90 @@
+"""Classification, ranking and vectors."""
+
+from fastapi import APIRouter, Request, Response
+
+from affineur.api import schemas
+from affineur.api.exchange import answer, read_json, scored, takes
+from affineur.api.problems import documented
+from affineur.api.service import service_of
+from affineur.api.settings import MAX_BODY_BYTES, MAX_TEXTS
+
+router = APIRouter(prefix="/v1", tags=["model"])
+FAILURES = documented(409, 413, 415, 422, 429)
+
+
+@router.post(
+    "/classify",
+    response_model=schemas.ClassifyResponse,
+    responses=FAILURES,
+    openapi_extra=takes(schemas.ClassifyRequest),
+)
+async def classify(request: Request) -> Response:
+    """Give each text a label, calibrated probabilities, and whether a person should look at it."""
+    body = await read_json(request, schemas.ClassifyRequest)
+    service, texts = service_of(request), body.plain_texts()
+    classifier, guard = service.classifier, service.guard
+    classifier.require_head()
+    scores = await scored(request, classifier.submit(texts, guard.depth(body.depth)))
+    guard.watch(texts, scores)
+    head = {"model": classifier.version, "calibrated": classifier.calibrated}
+    return await answer(scores, lambda: head | {"results": classifier.results(scores, body.top_k)})
+
+
+@router.post(
+    "/uncertainty",
+    response_model=schemas.UncertaintyResponse,
+    responses=FAILURES,
+    openapi_extra=takes(schemas.UncertaintyRequest),
+)
+async def uncertainty(request: Request) -> Response:
+    """Rank texts, starting with the one most worth labelling."""
+    body = await read_json(request, schemas.UncertaintyRequest)
+    service = service_of(request)
+    classifier, depth = service.classifier, service.guard.depth(body.depth)
+    scores = await scored(request, classifier.submit_ranking(body.plain_texts(), body.k, body.strategy, depth))
+    head = {"model": classifier.version, "strategy": body.strategy}
+    return await answer(
+        scores, lambda: head | {"ranked": classifier.ranked(scores, body.k, body.strategy, body.top_k, body.seed)}
+    )
+
+
+@router.post(
+    "/embed", response_model=schemas.EmbedResponse, responses=FAILURES, openapi_extra=takes(schemas.TextsRequest)
+)
+async def embed(request: Request) -> Response:
+    """Return the last layer's [CLS] vector of each text."""
+    body = await read_json(request, schemas.TextsRequest)
+    classifier = service_of(request).classifier
+    scores = await scored(request, classifier.submit(body.plain_texts(), vectors=True))
+    vectors = [] if scores.vectors is None else scores.vectors
+    return await answer(
+        scores, lambda: {"model": classifier.version, "vectors": vectors, "truncated": scores.truncated}
+    )
+
+
+@router.get("/model")
+async def model(request: Request) -> schemas.ModelResponse:
+    """Describe the model, what runs it, and what it promises."""
+    service = service_of(request)
+    classifier, manifest, engine = service.classifier, service.classifier.manifest, service.classifier.model
+    depth = service.guard.depth("adaptive" if engine.exits else "full")
+    return schemas.ModelResponse(
+        model=classifier.version,
+        family=manifest.family,
+        task=manifest.task,
+        labels=classifier.labels,
+        columns=manifest.columns,
+        layers=engine.layers,
+        exits=engine.exits,
+        depth=depth,
+        guard=service.guard.status() if engine.exits else None,
+        precision=engine.variant.precision,
+        device=classifier.device,
+        provider=engine.provider,
+        hardware=engine.hardware,
+        calibrated=classifier.calibrated,
+        target_error=classifier.calibration.target_error,
+        review=classifier.calibration.review[depth],
+        checks=engine.variant.checks,
+        limits=schemas.Limits(texts=MAX_TEXTS, body_bytes=MAX_BODY_BYTES, tokens=manifest.max_tokens),
+    )

@@ -1,0 +1,47 @@
+"""The command line. Commands are thin, and import what is heavy only when they run."""
+
+import os
+import sys
+
+import typer
+
+from affineur.cli import calibrate, classify, demo, evaluate, export, rank, serve, train
+from affineur.errors import AffineurError
+from affineur.progress import note
+
+EXTRAS = {
+    "export": ("onnx", "onnxscript", "torch", "transformers"),
+    "bench": ("matplotlib", "psutil"),
+}
+
+app = typer.Typer(
+    help="Fast, calibrated text classification, and the texts most worth labelling.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # a traceback with its variables would print users' texts
+)
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(export.export)
+app.command()(calibrate.calibrate)
+app.command()(evaluate.evaluate)
+app.command()(serve.serve)
+app.command()(classify.classify)
+app.command()(rank.rank)
+
+
+def main() -> None:
+    """Run a command, and turn the failures that a user can mend into one line."""
+    try:
+        app()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (AffineurError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        extra = next((name for name, modules in EXTRAS.items() if error.name in modules), None)
+        if extra is None:
+            raise
+        note(f'Error: this command needs {error.name}. From a checkout of Affineur, run: pip install ".[{extra}]"')
+        sys.exit(1)

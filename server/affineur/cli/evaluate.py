@@ -1,0 +1,48 @@
+"""`affineur evaluate`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from affineur.cli.options import (
+    BundleArgument,
+    DataOption,
+    DepthOption,
+    DeviceOption,
+    LabelColumnOption,
+    PairColumnOption,
+    TextColumnOption,
+    columns,
+)
+
+
+def evaluate(
+    bundle: BundleArgument,
+    data: DataOption,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
+    depth: DepthOption = "adaptive",
+    device: DeviceOption = "cpu",
+    text_column: TextColumnOption = None,
+    pair_column: PairColumnOption = None,
+    label_column: LabelColumnOption = None,
+) -> None:
+    """Measure a bundle's accuracy, its calibration, and how much it can handle without review."""
+    from affineur.classifier import Classifier
+    from affineur.evaluation import assess
+    from affineur.labelled import outcomes, read_labelled
+    from affineur.report import headline, render
+
+    with Classifier(bundle, device) as classifier:
+        examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
+        evaluation = assess(outcomes(classifier, examples, depth), classifier.calibration.target_error)
+    if as_json:
+        print(json.dumps({"model": classifier.version, **asdict(evaluation)}, ensure_ascii=False))
+    else:
+        print("\n".join(f"{name:<26}{value}" for name, value in headline(evaluation).items()))
+    if report:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(render(evaluation, f"{bundle.name} ({classifier.version}) on {data.name}"), encoding="utf-8")

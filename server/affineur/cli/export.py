@@ -1,0 +1,40 @@
+"""`affineur export`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from affineur.choices import DEFAULT_TARGET_ERROR
+from affineur.cli.options import TARGET_ERROR, LabelColumnOption, PairColumnOption, TextColumnOption, columns
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="A fine-tuned checkpoint: a folder or a Hub id.")],
+    out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    data: Annotated[
+        Path | None, typer.Option(help="Labelled texts unseen in training: they check and calibrate.")
+    ] = None,
+    texts: Annotated[Path | None, typer.Option(help="Texts with or without labels: they fit int8 and exits.")] = None,
+    labels: Annotated[str | None, typer.Option(help="The classes' names, in order, separated by commas.")] = None,
+    precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp16 is for GPUs.")] = "auto",
+    exits: Annotated[bool, typer.Option(help="Let easy texts leave at an early layer.")] = True,
+    target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
+    text_column: TextColumnOption = None,
+    pair_column: PairColumnOption = None,
+    label_column: LabelColumnOption = None,
+) -> None:
+    """Turn a checkpoint into a bundle: the fastest variant that gives the model's own answers."""
+    from affineur.summary import summarise
+    from affineur_export import export as exporting
+
+    options = exporting.Options(
+        data=data,
+        texts=texts,
+        columns=columns(text_column, pair_column, label_column),
+        labels=labels.split(",") if labels else None,
+        precision=precision,
+        exits=exits,
+        target_error=target_error,
+    )
+    print(summarise(exporting.export(model, out, options)))

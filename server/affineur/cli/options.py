@@ -1,0 +1,27 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from affineur.choices import Depth, Device
+from affineur.texts import Columns
+
+BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affineur export`.", show_default=False)]
+DataOption = Annotated[Path, typer.Option(help="Labelled texts, drawn at random and unseen in training.")]
+DepthOption = Annotated[Depth, typer.Option(help="`full` bypasses the early exits.")]
+DeviceOption = Annotated[Device, typer.Option(envvar="AFFINEUR_DEVICE", help="Never falls back to another.")]
+ThreadsOption = Annotated[
+    int | None, typer.Option(min=1, envvar="AFFINEUR_THREADS", help="Default: the cores this process may use.")
+]
+TextColumnOption = Annotated[
+    list[str] | None, typer.Option(help="The column of the texts. Repeat it to join several, such as subject and body.")
+]
+PairColumnOption = Annotated[str | None, typer.Option(help="The column of each pair's second text.")]
+LabelColumnOption = Annotated[str | None, typer.Option(help="The column of the labels.")]
+TARGET_ERROR = typer.Option(min=0.001, max=0.5, help="The share of mistakes allowed among texts that are not flagged.")
+
+
+def columns(text: list[str] | None, pair: str | None, label: str | None = None) -> Columns:
+    return Columns(tuple(text or ()), pair, label)

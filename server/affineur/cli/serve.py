@@ -1,0 +1,32 @@
+"""`affineur serve`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT
+from affineur.cli.options import DeviceOption, ThreadsOption
+
+PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
+
+
+def serve(
+    bundle: Annotated[Path, typer.Argument(envvar="AFFINEUR_BUNDLE", help="A folder written by `affineur export`.")],
+    host: Annotated[str, typer.Option(envvar="AFFINEUR_HOST")] = "127.0.0.1",
+    port: PortOption = DEFAULT_PORT,
+    device: DeviceOption = "cpu",
+    threads: ThreadsOption = None,
+    max_queue: Annotated[
+        int, typer.Option(min=1, envvar="AFFINEUR_MAX_QUEUE", help="Tokens that may wait before requests get a 429.")
+    ] = DEFAULT_MAX_QUEUE,
+    guard_share: Annotated[
+        float,
+        typer.Option(min=0, max=1, envvar="AFFINEUR_GUARD_SHARE", help="Share of early answers checked at full depth."),
+    ] = DEFAULT_GUARD_SHARE,
+) -> None:
+    """Serve a bundle over HTTP."""
+    from affineur.api.server import run
+    from affineur.api.settings import Settings
+
+    run(Settings(bundle, host, port, device, threads, max_queue, guard_share))

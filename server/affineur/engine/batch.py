@@ -1,0 +1,79 @@
+"""Texts packed end to end, and the views of them that graphs take as inputs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from affineur.arrays import Flags, Floats, Ints
+
+Feeds = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B texts with T tokens in all, the longest of which has L."""
+
+    lengths: Ints  # [B]
+    tokens: Ints  # [T, 3]: id, position, type
+    hidden: Floats | None = None  # [T, H], once a stage has run
+    pad_id: int = 0
+    _layout: Feeds = field(default_factory=dict)  # computed on first use, and shared by the stages
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def select(self, rows: Ints | Flags) -> "Batch":
+        """Return these texts, in this order."""
+        lengths = self.lengths[rows]
+        kept = np.repeat(starts(self.lengths)[rows] - starts(lengths), lengths)
+        kept += np.arange(len(kept))
+        return Batch(lengths, self.tokens[kept], None if self.hidden is None else self.hidden[kept], self.pad_id)
+
+    def with_hidden(self, hidden: Floats) -> "Batch":
+        return Batch(self.lengths, self.tokens, hidden, self.pad_id, self._layout)
+
+    def feeds(self, names: Iterable[str]) -> Feeds:
+        """Return the inputs that a graph names. See docs/bundle.md for their shapes."""
+        if not self._layout:
+            steps = np.arange(self.lengths.max())
+            mask = steps < self.lengths[:, None]
+            slots = (starts(self.lengths)[:, None] + steps) * mask
+            self._layout.update(lengths=self.lengths, mask=mask, slots=slots, places=np.flatnonzero(mask))
+        return {name: self._feed(name) for name in names}
+
+    def _feed(self, name: str) -> Any:
+        layout = self._layout
+        match name:
+            case "hidden":
+                return self.hidden
+            case "tokens":
+                return self.tokens
+            case "attention_mask":
+                return layout["mask"].astype(np.int64)
+            case "input_ids":
+                return np.where(layout["mask"], self.tokens[layout["slots"], 0], self.pad_id)
+            case "token_type_ids":
+                return self.tokens[layout["slots"], 2] * layout["mask"]
+        return layout[name]
+
+
+def starts(lengths: Ints) -> Ints:
+    """Return where each text begins among the packed tokens."""
+    return lengths.cumsum() - lengths
+
+
+def split_by_budget(lengths: Ints, budget: int) -> list[Ints]:
+    """Group texts of similar length, each group within `budget` tokens once padded, or alone."""
+    order = lengths.argsort(kind="stable")
+    ascending = lengths[order]
+    groups = []
+    end = len(order)
+    while end:
+        longest = ascending[end - 1]
+        # Far shorter texts would spend more on padding in attention than they gain from a fuller batch.
+        start = max(end - max(1, budget // longest), ascending.searchsorted(longest // 2 - 32))
+        groups.append(order[start:end])
+        end = start
+    return groups[::-1]

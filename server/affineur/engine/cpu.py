@@ -1,0 +1,70 @@
+"""Running graphs on the CPU, and knowing how much of it we may use."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from affineur.engine.batch import Batch
+
+PROVIDER = "CPUExecutionProvider"
+CGROUP = Path("/sys/fs/cgroup")
+
+
+class CpuGraph:
+    """A graph that many workers run at once on one thread each, or that a lone batch runs on all threads."""
+
+    def __init__(self, file: Path, threads: int = 1) -> None:
+        self._narrow = _session(file, 1)
+        self._wide = _session(file, threads) if threads > 1 else self._narrow
+        self._inputs = [value.name for value in self._narrow.get_inputs()]
+        self.outputs = [value.name for value in self._narrow.get_outputs()]
+
+    def run(self, batch: Batch, alone: bool = False) -> dict[str, Any]:
+        session = self._wide if alone else self._narrow
+        return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self._inputs)), strict=True))
+
+
+def available_threads() -> int:
+    """Return the cores that this process may use. ONNX Runtime alone would count the whole host's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def session_options(threads: int) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.enable_mem_pattern = False  # its cache would grow with every new shape
+    options.log_severity_level = 4  # failures reach us as exceptions
+    return options
+
+
+def _session(file: Path, threads: int) -> Any:
+    _share_one_arena()
+    options = session_options(threads)
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    # Each stage has a thread pool, which must not spin while the next stage works or the server idles.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without VNNI, u8 x s8 products saturate: this makes ONNX Runtime use u8 x u8 on such CPUs, and only there.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    # On CPU the fused kernel takes ten times as long as Add followed by LayerNormalization.
+    slow_fusions = ["SkipLayerNormFusion"]
+    return ort.InferenceSession(file, options, providers=[PROVIDER], disabled_optimizers=slow_fusions)
+
+
+@cache
+def _share_one_arena() -> None:
+    """Let all stages reuse the same scratch memory, which then stays small and in cache."""
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the host program has registered one already
+        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"arena_extend_strategy": 0}))

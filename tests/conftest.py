@@ -1,0 +1,124 @@
+"""Fixtures that every folder shares. Set AFFINEUR_TEST_CACHE to a folder to keep the models between runs."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from tests import support
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Return `build(folder)`'s folder, building it only once."""
+    root = Path(os.environ.get("AFFINEUR_TEST_CACHE") or tmp_path_factory.mktemp("models"))
+
+    def once(name, build):
+        if not (root / name).exists():
+            build(root / name)
+        return root / name
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def base(built):
+    """A tiny CamemBERT with no head. A few passes over the first 900 sample tickets stand in for pretraining."""
+
+    def build(folder):
+        import torch
+        from transformers import CamembertConfig, CamembertForSequenceClassification
+
+        tokenizer, (texts, labels) = support.tiny_tokenizer(), zip(*support.tickets()[:900], strict=True)
+        targets = torch.tensor([sorted(set(labels)).index(label) for label in labels])
+        torch.manual_seed(0)
+        sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 514, "type_vocab_size": 1, "num_labels": 8}
+        model = CamembertForSequenceClassification(CamembertConfig(**support.TINY, **sizes))
+        optimiser = torch.optim.AdamW(model.parameters(), 2e-3, fused=True)
+        for rows in torch.cat([torch.randperm(900) for _ in range(6)]).split(32):
+            batch = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt")
+            model(**batch, labels=targets[rows]).loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        model.base_model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+    return built("base", build)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(built, base):
+    """`base`, fine-tuned on the first 900 sample tickets. The others are `unseen`."""
+
+    def build(folder):
+        from affineur.texts import Columns, Examples
+        from affineur_export.train import train
+
+        rows = support.tickets()[:900]
+        train(
+            Examples([t for t, _ in rows], [(label,) for _, label in rows], Columns(("text",))),
+            str(base),
+            folder,
+            epochs=4,
+        )
+
+    return built("checkpoint", build)
+
+
+@pytest.fixture(scope="session")
+def unseen(tmp_path_factory):
+    """A CSV file of labelled tickets that `checkpoint` never saw."""
+    return support.write_csv(tmp_path_factory.mktemp("data") / "unseen.csv", support.tickets()[900:])
+
+
+def _export(checkpoint, folder, **options):
+    from affineur_export.export import Options, export
+
+    export(str(checkpoint), folder, Options(**options))
+
+
+@pytest.fixture(scope="session")
+def bundle(built, checkpoint, unseen):
+    """Everything on: int8, exits, calibration, and a review threshold for 25 % of errors."""
+    options = {"data": unseen, "texts": checkpoint / "train.jsonl", "precision": "int8", "target_error": 0.25}
+    return built("bundle", lambda folder: _export(checkpoint, folder, **options))
+
+
+@pytest.fixture(scope="session")
+def plain_bundle(built, checkpoint):
+    """fp32, with no exit and no calibration."""
+    return built("plain", lambda folder: _export(checkpoint, folder))
+
+
+@pytest.fixture(scope="session")
+def headless_bundle(built, checkpoint):
+    """An encoder with the tickets' label names and no head: it only gives vectors."""
+    labels = sorted({label for _, label in support.tickets()})
+    return built("headless", lambda folder: _export(checkpoint, folder, headless=True, labels=labels))
+
+
+@pytest.fixture(scope="session")
+def multi_label_bundle(built, tmp_path_factory):
+    """Random weights, with the labels a, b and c."""
+    names = {"id2label": dict(enumerate("abc")), "problem_type": "multi_label_classification"}
+    return built(
+        "multi", lambda folder: _export(support.save_random_model(tmp_path_factory.mktemp("m"), **names), folder)
+    )
+
+
+@pytest.fixture(scope="session")
+def classifier(bundle):
+    from affineur import Classifier
+
+    with Classifier(bundle) as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def server(bundle, tmp_path_factory):
+    """A client of a real server with default settings."""
+    with support.serving(bundle, scratch=tmp_path_factory.mktemp("server")) as client:
+        yield client
