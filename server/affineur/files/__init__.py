@@ -5,7 +5,19 @@
 
 from affineur.files.examples import read_examples, write_examples
 from affineur.files.rows import Row, Rows, open_rows, read_texts
+from affineur.files.source import STANDARD_STREAM
 from affineur.files.table import Layout
-from affineur.files.writer import write_rows
+from affineur.files.writer import Write, write_rows
 
-__all__ = ["Layout", "Row", "Rows", "open_rows", "read_examples", "read_texts", "write_examples", "write_rows"]
+__all__ = [
+    "STANDARD_STREAM",
+    "Layout",
+    "Row",
+    "Rows",
+    "Write",
+    "open_rows",
+    "read_examples",
+    "read_texts",
+    "write_examples",
+    "write_rows",
+]

@@ -65,7 +65,7 @@ COLUMNS = [
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"])
-@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data(), columns=st.sampled_from(COLUMNS), multi_label=st.booleans())
 def test_written_examples_read_back_the_same(tmp_path, extension, data, columns, multi_label):
     label = st.sampled_from(["a", "b", "a,b", "c|d", "007", "=x", "[1]", "NA"])

@@ -1,0 +1,44 @@
+"""`affineur rank`"""
+
+from typing import Annotated
+
+import typer
+
+from affineur.cli.classify import FileArgument, OutOption
+from affineur.cli.options import (
+    BundleArgument,
+    DepthOption,
+    DeviceOption,
+    PairColumnOption,
+    TextColumnOption,
+    ThreadsOption,
+    columns,
+)
+from affineur.selection import Strategy, check_request, needs_vectors
+
+
+def rank(
+    bundle: BundleArgument,
+    file: FileArgument,
+    k: Annotated[int | None, typer.Option("-k", "--k", min=1, help="How many texts. Default: all, in order.")] = None,
+    strategy: Annotated[Strategy, typer.Option(help="The diversity strategies need -k.")] = "margin",
+    out: OutOption = None,
+    depth: DepthOption = "full",
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the random strategy repeatable.")] = None,
+    device: DeviceOption = "cpu",
+    threads: ThreadsOption = None,
+    text_column: TextColumnOption = None,
+    pair_column: PairColumnOption = None,
+) -> None:
+    """List the texts of a file that are most worth labelling, starting with the most ambiguous."""
+    from affineur.classifier import Classifier
+    from affineur.cli.shortlist import ranked
+    from affineur.cli.streaming import open_run
+
+    check_request(strategy, k)
+    with (
+        Classifier(bundle, device, threads) as classifier,
+        open_run(classifier, file, columns(text_column, pair_column), out, ranking=True) as run,
+    ):
+        for answer in ranked(run.chunks(depth, vectors=needs_vectors(strategy)), k, strategy, seed):
+            run.write(answer)

@@ -1,0 +1,78 @@
+"""Ranking a stream in bounded memory: a shortlist where `k` is small, and a sort on disk where it is not."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import numpy as np
+
+from affineur.arrays import Ints
+from affineur.cli.streaming import Answer, Chunk
+from affineur.selection import CANDIDATES_PER_PICK, Pool, Strategy, needs_vectors, select
+
+SHORTLIST = 10_000  # rows held in memory before the worst are dropped
+
+
+def ranked(chunks: Iterable[Chunk], k: int | None, strategy: Strategy, seed: int | None) -> Iterable[Answer]:
+    """Return what `select` would on the whole file. Only `diversity`, past `SHORTLIST` rows, is an approximation."""
+    rng = np.random.default_rng(seed)
+    if not needs_vectors(strategy):
+        chunks, strategy = _keyed(chunks, strategy, rng), "margin"
+    if k is None or 2 * k > SHORTLIST:
+        return _sorted_on_disk(chunks, k)
+    held: list[Chunk] = []
+    for chunk in chunks:
+        if answers := [answer for answer in chunk.answers if answer.result]:
+            held.append(Chunk(answers, chunk.pool))
+        if sum(len(each.answers) for each in held) > SHORTLIST:
+            held = [_prune(_merge(held), k, strategy, rng)]
+    if not held:
+        return []
+    last = _merge(held)
+    return [last.answers[row] for row in select(last.pool, k, strategy, rng)]
+
+
+def _keyed(chunks: Iterable[Chunk], strategy: Strategy, rng: np.random.Generator) -> Iterator[Chunk]:
+    """Put a strategy's sort key in the margin's place. A row that sorts too late can then be dropped for good."""
+    for chunk in chunks:
+        pool = chunk.pool
+        keys = {"margin": pool.margins, "entropy": -pool.entropies, "random": rng.random(len(pool.margins))}
+        yield Chunk(chunk.answers, Pool(keys[strategy], pool.entropies))
+
+
+def _prune(chunk: Chunk, k: int, strategy: Strategy, rng: np.random.Generator) -> Chunk:
+    """Keep the rows that can still be picked, in the file's order, which settles ties.
+
+    For `diversity` these are the centres so far: a composable core-set (Indyk et al., 2014).
+    """
+    pool = chunk.pool
+    if strategy == "margin-diversity":
+        k, strategy = CANDIDATES_PER_PICK * k, "margin"
+    rows: Ints = np.sort(select(pool, k, strategy, rng))
+    vectors = None if pool.vectors is None else pool.vectors[rows]
+    return Chunk([chunk.answers[row] for row in rows], Pool(pool.margins[rows], pool.entropies[rows], vectors))
+
+
+def _merge(chunks: list[Chunk]) -> Chunk:
+    pools = [chunk.pool for chunk in chunks]
+    vectors = [pool.vectors for pool in pools if pool.vectors is not None]
+    pool = Pool(
+        np.concatenate([pool.margins for pool in pools]),
+        np.concatenate([pool.entropies for pool in pools]),
+        np.concatenate(vectors) if vectors else None,
+    )
+    return Chunk([answer for chunk in chunks for answer in chunk.answers], pool)
+
+
+def _sorted_on_disk(chunks: Iterable[Chunk], k: int | None) -> Iterator[Answer]:
+    """Without a `k`, every row comes out, and those without a text come last."""
+    with closing(sqlite3.connect("")) as database:  # a nameless temporary file
+        database.execute("CREATE TABLE answers (key REAL, answer BLOB)")
+        for chunk in chunks:
+            keys = iter(chunk.pool.margins.tolist())
+            kept = (answer for answer in chunk.answers if answer.result or k is None)
+            values = ((next(keys) if answer.result else np.inf, pickle.dumps(answer)) for answer in kept)
+            database.executemany("INSERT INTO answers VALUES (?, ?)", values)
+        for (answer,) in database.execute("SELECT answer FROM answers ORDER BY key, rowid LIMIT ?", [k or -1]):
+            yield pickle.loads(answer)
