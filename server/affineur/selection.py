@@ -6,13 +6,16 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from affineur.arrays import Floats, Ints
+from affineur.arrays import Flags, Floats, Ints
 from affineur.errors import InputError
 
-Strategy = Literal["margin", "entropy", "random", "diversity", "margin-diversity"]
+Strategy = Literal["margin", "entropy", "random", "diversity", "margin-diversity", "margin-cluster"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 MAX_DIVERSE = 1000  # picks of a strategy that compares vectors
 CANDIDATES_PER_PICK = 5
+CLUSTER_SIZE = 10  # ambiguous texts to a cluster, on average
+WINDOW = 10_000  # the most ambiguous texts, past which `margin-cluster` does not look
+NEAR_COPY = 0.1  # a squared distance, as a share of the pool's squared radius: about a cosine of 0.95
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,62 @@ def k_centre(vectors: Floats, k: int, first: int) -> Ints:
     return np.array(picked)
 
 
+def cluster(vectors: Floats, k: int) -> tuple[Ints, Floats]:
+    """Return each row's k-means cluster, and its distance to the centre. There must be `k` different rows."""
+    from sklearn.cluster import KMeans, kmeans_plusplus
+
+    # The seed is fixed so that the same request gets the same answer.
+    _, seeds = kmeans_plusplus(vectors.astype(np.float64), k, random_state=0, n_local_trials=1)
+    means = KMeans(k, init=vectors[seeds], max_iter=8).fit(vectors)
+    return means.labels_, np.linalg.norm(vectors - means.cluster_centers_[means.labels_], axis=1)
+
+
+def sketch(vectors: Floats, k: int) -> Floats:
+    """Return float32 vectors, shortened by a random projection where `k` picks would be slow on whole ones."""
+    vectors = vectors.astype(np.float32, copy=False)
+    if k <= 100 or vectors.shape[1] <= 64:
+        return vectors
+    return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 64), np.float32)
+
+
+def originals(vectors: Floats, limit: int) -> Ints:
+    """Return the first `limit` rows that are not near-copies of an earlier one that was kept."""
+    sample = vectors[:: len(vectors) // 1000 + 1]
+    mean = sample.mean(0)
+    # A high quantile, because a flood of copies shrinks the average.
+    near = NEAR_COPY * np.quantile(np.square(sample - mean).sum(1), 0.99)
+    rows, kept = np.empty(0, np.int64), vectors[:0]
+    for start in range(0, len(vectors), 256):
+        block = vectors[start : start + 256] - mean
+        fresh = ~_within(block, kept, near).any(1)
+        copies = np.triu(_within(block, block, near), 1)
+        for row in np.flatnonzero(copies.any(1)):
+            if fresh[row]:
+                fresh &= ~copies[row]
+        rows, kept = np.concatenate([rows, start + np.flatnonzero(fresh)]), np.concatenate([kept, block[fresh]])
+        if len(rows) >= limit:
+            break
+    return rows[:limit]
+
+
+def one_each(clusters: Ints, costs: Floats | Ints) -> Ints:
+    """Return the cheapest row of each cluster."""
+    order = np.argsort(costs, kind="stable")
+    return order[np.unique(clusters[order], return_index=True)[1]]
+
+
+def top_up(picked: Ints, rows: int, k: int) -> Ints:
+    """Complete `picked` to `k` with the first of the other rows."""
+    return np.concatenate([picked, np.setdiff1d(np.arange(rows), picked)[: k - len(picked)]])
+
+
+def _within(vectors: Floats, others: Floats, squared_distance: float) -> Flags:
+    """Return which pairs are that close, rounding aside [vectors, others]."""
+    left, right = (np.einsum("ij,ij->i", each, each) * (0.5 - 1e-5) for each in (vectors, others))
+    close: Flags = vectors @ others.T - right >= (left - float(squared_distance) / 2)[:, None]
+    return close
+
+
 def _margin(pool: Pool, k: int, rng: np.random.Generator) -> Ints:
     """The narrowest gaps between the two likeliest labels (Scheffer et al., 2001)."""
     return np.argsort(pool.margins, kind="stable")[:k]
@@ -82,10 +141,22 @@ def _margin_diversity(pool: Pool, k: int, rng: np.random.Generator) -> Ints:
     return candidates[k_centre(pool.vectors[candidates], k, first=0)]
 
 
+def _margin_cluster(pool: Pool, k: int, rng: np.random.Generator) -> Ints:
+    """The most ambiguous text of each cluster of ambiguous texts (after Zhdanov, 2019). Near-copies come last."""
+    assert pool.vectors is not None
+    window = _margin(pool, WINDOW, rng)
+    vectors = sketch(pool.vectors[window], k)
+    picked = originals(vectors, CLUSTER_SIZE * k)
+    if len(picked) > k:
+        picked = np.sort(picked[one_each(cluster(vectors[picked], k)[0], picked)])
+    return window[top_up(picked, len(window), k)]
+
+
 _SELECTORS: dict[Strategy, Callable[[Pool, int, np.random.Generator], Ints]] = {
     "margin": _margin,
     "entropy": _entropy,
     "random": _random,
     "diversity": _diversity,
     "margin-diversity": _margin_diversity,
+    "margin-cluster": _margin_cluster,
 }
