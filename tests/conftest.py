@@ -26,19 +26,24 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def base(built):
-    """A tiny CamemBERT with no head. A few passes over the first 900 sample tickets stand in for pretraining."""
+    """A tiny CamemBERT with no head. In place of pretraining, its words know the labels that they go with."""
 
     def build(folder):
         import torch
         from transformers import CamembertConfig, CamembertForSequenceClassification
 
-        tokenizer, (texts, labels) = support.tiny_tokenizer(), zip(*support.tickets()[:900], strict=True)
+        tokenizer, (texts, labels) = support.tiny_tokenizer(), zip(*support.tickets(), strict=True)
         targets = torch.tensor([sorted(set(labels)).index(label) for label in labels])
         torch.manual_seed(0)
         sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 514, "type_vocab_size": 1, "num_labels": 8}
         model = CamembertForSequenceClassification(CamembertConfig(**support.TINY, **sizes))
+        counts = torch.ones(len(tokenizer), 8) / 2
+        for ids, target in zip(tokenizer(list(texts)).input_ids, targets, strict=True):
+            counts[ids, target] += 1
+        profiles = (counts / counts.sum(1, keepdim=True) - 1 / 8) @ torch.randn(8, 64)
+        model.get_input_embeddings().requires_grad_(False).weight.add_(profiles * 0.3)
         optimiser = torch.optim.AdamW(model.parameters(), 2e-3, fused=True)
-        for rows in torch.cat([torch.randperm(900) for _ in range(6)]).split(32):
+        for rows in torch.cat([torch.randperm(900) for _ in range(3)]).split(32):
             batch = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt")
             model(**batch, labels=targets[rows]).loss.backward()
             optimiser.step()
@@ -62,7 +67,7 @@ def checkpoint(built, base):
             Examples([t for t, _ in rows], [(label,) for _, label in rows], Columns(("text",))),
             str(base),
             folder,
-            epochs=4,
+            epochs=2,
         )
 
     return built("checkpoint", build)
@@ -82,8 +87,8 @@ def _export(checkpoint, folder, **options):
 
 @pytest.fixture(scope="session")
 def bundle(built, checkpoint, unseen):
-    """Everything on: int8, exits, calibration, and a review threshold for 25 % of errors."""
-    options = {"data": unseen, "texts": checkpoint / "train.jsonl", "precision": "int8", "target_error": 0.25}
+    """Everything on: int8, exits, calibration, and a review threshold for 15 % of errors."""
+    options = {"data": unseen, "texts": checkpoint / "train.jsonl", "precision": "int8", "target_error": 0.15}
     return built("bundle", lambda folder: _export(checkpoint, folder, **options))
 
 
