@@ -23,3 +23,14 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+.PHONY: optimum peers bench-gpu
+
+optimum: .venv-optimum/installed  ## An environment with optimum-cli
+
+peers: optimum .venv-openvino/installed .venv-infinity/installed  ## An environment for each peer of `affineur bench`
+
+.venv-%/installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
