@@ -36,7 +36,9 @@ def read_table(source: Source, known: Collection[str]) -> Table:
     dialect = sniff(source, known)
     if source.suffix in (".csv", ".tsv") or _is_table(dialect, source.suffix):
         return read_delimited(source, dialect)
-    if source.suffix != ".txt" and start:
+    if source.suffix not in ("", ".txt"):
+        raise InputError(f"{source.name} is in no known format. {_FORMATS} Plain text needs the extension .txt.")
+    if not source.suffix and start:
         note(f"{source.name} has no known header, and is read as one text a line. For a table, give --text-column.")
     return Table(["text"], _lines(source), sum(1 for _ in _lines(source)), "line")
 

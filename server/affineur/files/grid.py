@@ -34,14 +34,16 @@ def find_header(head: Sequence[Sequence[Any]], known: Collection[str]) -> Header
         return Header(len(rows), [], 0, 0.0)
     position, most, widest = 0, 0, 0
     for index, row in enumerate(rows):
-        count = len({fold(cell) for cell in row if len(cell) < _LONGEST_NAME}.intersection(known))
-        # A title is narrower than the header under it, which keeps a ticket that reads "question" from being one.
-        if count > most and (filled[index] > widest or (most == 0 and count > 1)):
-            position, most = index, count
+        found = {fold(cell) for cell in row if len(cell) < _LONGEST_NAME}.intersection(known)
+        # A ticket may read "question", so a row no wider than those above it needs more than that to be the header.
+        plainly = len(found) > 1 or bool(found & {"text", "texte"}) or not filled[index - 1]
+        if len(found) > most and (filled[index] > widest or (most == 0 and plainly)):
+            position, most = index, len(found)
         widest = max(widest, filled[index])
     if most == 0:
-        usual = Counter(filter(None, filled)).most_common(1)[0][0]
-        position = next(index for index, count in enumerate(filled) if count >= min(usual, 2))
+        usual = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
+        top = next(at for at, count in enumerate(filled) if count)
+        position = next((at for at, row in enumerate(rows) if len(row) >= usual and filled[at] >= min(usual, 2)), top)
     below = [len(row) == len(rows[position]) for row in rows[position + 1 :] if any(row)]
     return Header(position, rows[position], most, sum(below) / max(len(below), 1))
 
@@ -69,13 +71,18 @@ def grid_records(
     names, _ = unique_names(header.headings)
     width = len(names)
     for number, row in rows:
-        if not row or (width > 1 and (row == header.headings or not any(map(_filled, row)))):
+        if not row or (width > 1 and (_repeats(header, row) or not any(map(_filled, row)))):
             continue
         if len(row) != width:
             if any(map(_filled, row[width:])):
                 raise InputError(f"{where} {number} has {len(row)} cells, but the header has {width}. {remedy}")
             row = row[:width] + [""] * (width - len(row))
         yield number, dict(zip(names, row, strict=True))
+
+
+def _repeats(header: Header, row: list[Any]) -> bool:
+    """The first cell of a second export may start with its byte-order mark."""
+    return row[1:] == header.headings[1:] and fold(as_text(row[0])) == fold(header.headings[0])
 
 
 def _filled(cell: Any) -> bool:

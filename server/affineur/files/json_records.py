@@ -14,7 +14,7 @@ from affineur.files.table import Cells, Table, as_json
 
 _MAX_KEYS = 16_384  # a worksheet's width
 _USUAL_LISTS = {"tickets", "issues", "data", "items", "records", "results", "rows"}
-_BUFFER = 1 << 18  # a string is scanned again for each buffer that it spans
+_BUFFER = 1 << 20  # a string is scanned again for each buffer that it spans
 
 Values = Iterator[tuple[int, Any]]
 
@@ -80,14 +80,14 @@ def _utf8(source: Source, place: Callable[[], str] = str) -> Iterator[Any]:
         except ijson.JSONError as error:
             cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
             problem = f"{source.name} is not valid JSON{place()}: {cause.splitlines()[0].rstrip('.')}"
-            raise InputError(f"{problem}. Correct it, or export it again.") from error
+            raise InputError(f"{problem}. Look for NaN, a comment or a stray comma, or export it again.") from error
 
 
 def _items(source: Source, prefix: str) -> Values:
     import ijson
 
     number = 0
-    with _utf8(source, lambda: f" after record {number}") as stream:
+    with _utf8(source, lambda: f" at record {number + 1}") as stream:
         for number, value in enumerate(ijson.items(stream, prefix, buf_size=_BUFFER, multiple_values=True), 1):
             yield number, value
 

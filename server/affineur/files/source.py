@@ -42,7 +42,8 @@ class Source:
             raise self._undecodable("is not UTF-8, UTF-16 or Windows-1252 text")
         encoding = min(possible, key=_ENCODINGS.index)
         if encoding == "cp1252":
-            if re.search("[\xa0-\xff’€]", sample.decode(errors="replace")):  # French accents, as UTF-8 writes them
+            as_utf8 = sample.decode(errors="replace")  # few French accents should be valid in it, if any
+            if 10 * len(re.findall("[\xa0-\xff’€]", as_utf8)) > as_utf8.count("\ufffd"):
                 raise self._undecodable("mixes UTF-8 with another encoding, or is cut short")
             note(f"{self.name} is not UTF-8, and is read as Windows-1252. If its accents look wrong, save it as UTF-8.")
         return "utf_8_sig" if encoding == "utf_8" else encoding

@@ -35,6 +35,18 @@ def test_titles_empty_rows_and_repeated_headers_are_skipped(saved, title):
     assert read_texts(saved("t.csv", f"{title}{FRENCH};;\n\n ; ;\n{FRENCH}")) == TEXTS * 2
 
 
+@pytest.mark.parametrize(
+    "content", ["Janvier\n\nmessage\nun", "Export;2027\ntext;foo\nun;a", "id,text\n\ufeffid,text\n1,un"]
+)
+def test_what_is_as_wide_as_the_header_may_still_be_no_row(saved, content):
+    assert read_texts(saved("t.csv", content)) == ["un"]
+
+
+def test_an_unknown_format_is_not_read_as_lines(saved):
+    with pytest.raises(InputError, match="no known format"):
+        read_texts(saved("t.xls", "<html><table></table></html>"))
+
+
 def test_a_ticket_that_reads_like_a_column_name_is_not_the_header(saved):
     assert read_texts(saved("t.csv", "text,foo\nmessage,label\nb,c\n")) == ["message", "b"]
 

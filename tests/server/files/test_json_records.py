@@ -51,7 +51,7 @@ def test_a_row_without_a_usable_text_says_why(saved):
     ("name", "content", "message"),
     [
         ("t.jsonl", '{"text": "a"}\n{"text": ', "line 2 is not JSON"),
-        ("t.json", '[{"text": "a"}, {"text": ', "not valid JSON after record 1"),
+        ("t.json", '[{"text": "a"}, {"text": ', "not valid JSON at record 2"),
         ("t.json", [{"text": "a"}, 3], "record 2 should be an object"),
         ("t.json", {"train": TICKETS, "test": TICKETS}, "several lists: 'train', 'test'"),
     ],
