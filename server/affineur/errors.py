@@ -27,3 +27,15 @@ class OverloadedError(AffineurError):
 
 class InferenceError(AffineurError):
     """The model failed on a valid text."""
+
+
+class NotFoundError(AffineurError):
+    """An id or a name matches nothing."""
+
+
+class ConflictError(AffineurError):
+    """The request is well formed, but contradicts what is stored."""
+
+
+class UnavailableError(AffineurError):
+    """The queue's database cannot be used. Classification does not depend on it."""

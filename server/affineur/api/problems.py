@@ -11,10 +11,27 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from affineur.errors import AffineurError, InputError, ModelError, OverloadedError, TooLargeError
+from affineur.errors import (
+    AffineurError,
+    ConflictError,
+    InputError,
+    ModelError,
+    NotFoundError,
+    OverloadedError,
+    TooLargeError,
+    UnavailableError,
+)
 
 MEDIA_TYPE = "application/problem+json"
-STATUSES: dict[type[Exception], int] = {TooLargeError: 413, InputError: 422, ModelError: 409, OverloadedError: 429}
+STATUSES: dict[type[Exception], int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    ModelError: 409,
+    TooLargeError: 413,
+    InputError: 422,
+    OverloadedError: 429,
+    UnavailableError: 503,
+}
 CLIENT_GONE = 499
 FAULTS_SHOWN = 10
 
@@ -64,7 +81,7 @@ async def _respond(_: Request, error: Exception) -> Response:
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
     if status == 500:
         log.error("%s", error)
-    return problem(status, str(error), headers={"Retry-After": "1"} if status == 429 else None)
+    return problem(status, str(error), headers={"Retry-After": "1"} if status in (429, 503) else None)
 
 
 def _invalid(error: ValidationError | RequestValidationError) -> Response:

@@ -17,11 +17,13 @@ from affineur.progress import note
 def run(settings: Settings, greeting: Callable[[str], str] | None = None) -> None:
     """Serve until a signal. The port opens only once the model is loaded and verified."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     with closing(Service(settings)) as service, _listen(settings) as listener:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         engine = service.classifier.model
         note(f"Serving {settings.bundle} ({engine.variant.precision}; {engine.hardware}) on {url}")
+        note(f"Annotate at {url}/annotate; the queue is kept in {service.attendant.location}")
         if greeting:
             note(greeting(url))
         config = uvicorn.Config(create_app(service), log_level="warning", access_log=False, proxy_headers=False)

@@ -1,7 +1,8 @@
-"""What the routes share: the loaded model and its guard."""
+"""What the routes share: the loaded model, its guard and its annotation queue."""
 
 from fastapi import Request
 
+from affineur.annotation.attendant import Attendant
 from affineur.api.settings import Settings
 from affineur.classifier import Classifier
 from affineur.guard import Guard
@@ -12,6 +13,7 @@ class Service:
         self.settings = settings
         self.classifier = Classifier(settings.bundle, settings.device, settings.threads, max_queue=settings.max_queue)
         self.guard = Guard(self.classifier, settings.guard_share)
+        self.attendant = Attendant(settings.queue, self.classifier)
 
     def close(self) -> None:
         self.classifier.close()

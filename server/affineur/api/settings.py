@@ -1,8 +1,9 @@
 """What an operator can set, and the limits that they cannot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from affineur.annotation.options import QueueOptions
 from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, Device
 
 MAX_TEXTS = 10_000
@@ -18,3 +19,4 @@ class Settings:
     threads: int | None = None
     max_queue: int = DEFAULT_MAX_QUEUE
     guard_share: float = DEFAULT_GUARD_SHARE
+    queue: QueueOptions = field(default_factory=QueueOptions)

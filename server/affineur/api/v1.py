@@ -26,8 +26,14 @@ async def classify(request: Request) -> Response:
     classifier.require_head()
     scores = await scored(request, classifier.submit(texts, guard.depth(body.depth)))
     guard.watch(texts, scores)
-    head = {"model": classifier.version, "calibrated": classifier.calibrated}
-    return await answer(scores, lambda: head | {"results": classifier.results(scores, body.top_k)})
+
+    def build() -> object:
+        results = classifier.results(scores, body.top_k)
+        if collector := service.attendant.collector:
+            collector.offer(texts, results)
+        return {"model": classifier.version, "calibrated": classifier.calibrated, "results": results}
+
+    return await answer(scores, build)
 
 
 @router.post(
@@ -56,7 +62,7 @@ async def embed(request: Request) -> Response:
     body = await read_json(request, schemas.TextsRequest)
     classifier = service_of(request).classifier
     scores = await scored(request, classifier.submit(body.plain_texts(), vectors=True))
-    vectors = [] if scores.vectors is None else scores.vectors
+    vectors: object = [] if scores.vectors is None else scores.vectors
     return await answer(
         scores, lambda: {"model": classifier.version, "vectors": vectors, "truncated": scores.truncated}
     )

@@ -1,9 +1,13 @@
 """`affineur demo`"""
 
 import json
+from contextlib import closing
+from pathlib import Path
 
+from affineur.annotation.options import QueueOptions, data_folder
 from affineur.choices import DEFAULT_PORT
 from affineur.cli.serve import PortOption
+from affineur.texts import Text
 
 TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
@@ -12,11 +16,27 @@ def demo(port: PortOption = DEFAULT_PORT) -> None:
     """Train a French ticket classifier on built-in samples, export it and serve it. Later runs start at once."""
     from affineur.api.server import run
     from affineur.api.settings import Settings
+    from affineur.files import read_texts
     from affineur_export.demo import demo_bundle
 
-    run(Settings(demo_bundle(), port=port), greeting=_greeting)
+    bundle = demo_bundle()
+    db = data_folder() / f"{bundle.parent.name}.db"  # not the default one, so that real texts never join the samples
+    _fill(db, read_texts(bundle.parent / "checkpoint" / "held_out.jsonl"))
+    run(Settings(bundle, port=port, queue=QueueOptions(str(db))), greeting=_greeting)
+
+
+def _fill(db: Path, texts: list[Text]) -> None:
+    from affineur.annotation import intake, tasks
+    from affineur.annotation.database import Database
+    from affineur.annotation.records import Item, traffic
+
+    with closing(Database(db)) as database, tasks.find(database, create=True).writing() as turn:
+        intake.add(turn, list(traffic(map(Item, texts))))
 
 
 def _greeting(url: str) -> str:
     body = json.dumps({"texts": TEXTS}, ensure_ascii=False)
-    return f"Try it:\n  curl {url}/v1/classify -H 'content-type: application/json' -d '{body}'"
+    return (
+        f"Try it:\n  curl {url}/v1/classify -H 'content-type: application/json' -d '{body}'\n"
+        f"Label the tickets that it finds hardest:\n  {url}/annotate"
+    )

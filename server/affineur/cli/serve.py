@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from affineur.annotation.options import DEFAULT_LEASE_SECONDS, QueueOptions
 from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT
 from affineur.cli.options import DeviceOption, ThreadsOption
+from affineur.cli.queue import CapacityOption, DbOption, QueueOption
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
 
@@ -24,9 +26,22 @@ def serve(
         float,
         typer.Option(min=0, max=1, envvar="AFFINEUR_GUARD_SHARE", help="Share of early answers checked at full depth."),
     ] = DEFAULT_GUARD_SHARE,
+    db: DbOption = None,
+    queue: QueueOption = None,
+    capacity: CapacityOption = None,
+    lease_seconds: Annotated[
+        float,
+        typer.Option(
+            min=0.1, max=30 * 86_400, envvar="AFFINEUR_LEASE_SECONDS", help="How long an annotator holds a text."
+        ),
+    ] = DEFAULT_LEASE_SECONDS,
+    collect: Annotated[
+        bool, typer.Option(envvar="AFFINEUR_COLLECT", help="Queue the texts that need review, and a sample of all.")
+    ] = False,
 ) -> None:
     """Serve a bundle over HTTP."""
     from affineur.api.server import run
     from affineur.api.settings import Settings
 
-    run(Settings(bundle, host, port, device, threads, max_queue, guard_share))
+    options = QueueOptions(db, queue, capacity, lease_seconds, collect)
+    run(Settings(bundle, host, port, device, threads, max_queue, guard_share, options))

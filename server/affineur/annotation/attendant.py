@@ -1,0 +1,75 @@
+"""Keeps a server's queue running without ever holding up its start or its classifications."""
+
+import logging
+import threading
+from typing import TYPE_CHECKING
+
+from affineur.annotation.collector import Collector
+from affineur.annotation.options import QueueOptions, locate, shown
+from affineur.classifier import Classifier
+from affineur.errors import AffineurError, OverloadedError
+
+if TYPE_CHECKING:
+    from affineur.annotation.served import ServedQueue
+
+IDLE_SECONDS = 1.0
+RETRY_SECONDS = 5.0
+STOP_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Attendant:
+    def __init__(self, options: QueueOptions, classifier: Classifier) -> None:
+        self.location = shown(locate(options.db))
+        self.collector = Collector() if options.collect else None
+        self._options, self._classifier = options, classifier
+        self._served: ServedQueue | None = None
+        self._opening, self._stopping = threading.Lock(), threading.Event()
+        self._failure: AffineurError | None = None
+        self._thread = threading.Thread(target=self._attend, name="affineur-queue", daemon=True)
+
+    def open(self) -> "ServedQueue":
+        """Return the queue, after connecting if need be. This blocks: call it from a thread."""
+        earlier = self._failure
+        with self._opening:
+            if self._served is None:
+                if self._failure and self._failure is not earlier:  # those who waited for an attempt share its fate
+                    raise self._failure
+                from affineur.annotation.served import ServedQueue
+
+                try:
+                    self._served = ServedQueue(self._options, self._classifier, self.collector)
+                except AffineurError as error:
+                    self._failure = error
+                    raise
+                log.info("Using the queue %r of %s", self._served.queue.name, self.location)
+            return self._served
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """End the background work, and store what has been collected."""
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(STOP_SECONDS)
+        try:
+            if self.collector:
+                self.open().store_collected()
+        except AffineurError as error:
+            log.warning("The last collected texts are lost. %s", error)
+        if self._served:
+            self._served.close()
+
+    def _attend(self) -> None:
+        pause, reported = IDLE_SECONDS, ""
+        while not self._stopping.wait(pause):
+            try:
+                pause, reported = 0 if self.open().work() else IDLE_SECONDS, ""
+            except OverloadedError:
+                pause = IDLE_SECONDS
+            except Exception as error:
+                if str(error) != reported:
+                    log.warning("The queue is on hold. %s", error, exc_info=not isinstance(error, AffineurError))
+                pause, reported = RETRY_SECONDS, str(error)

@@ -1,0 +1,83 @@
+"""Handing texts out: to one annotator at a time, and for a limited time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+import sqlalchemy as sa
+
+from affineur.annotation import sample, scoring
+from affineur.annotation.options import AUDIT_SHARE
+from affineur.annotation.queue import Turn, with_metadata
+from affineur.annotation.records import Lease
+from affineur.annotation.tables import answers, items, shortlist, texts
+from affineur.results import Candidate
+
+WINDOW = 400  # of the shortlist's available texts, among which a lease looks for free clusters
+
+
+def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: np.random.Generator) -> list[Lease]:
+    """Hand out up to `k` texts. A tenth, on average, come from the audit sample, and more once nothing else is left."""
+    until, available = turn.now + seconds, _available(turn, annotator)
+
+    def hold(ids: list[int], audit: bool) -> list[int]:
+        turn.update_texts(ids, holder=annotator, held_until=until, audit=audit)
+        return ids
+
+    audited = hold(sample.take(turn, int(k * AUDIT_SHARE + rng.random()), available), audit=True)
+    chosen = hold(_from_shortlist(turn, k - len(audited), available & ~sample.SAMPLED), audit=False)
+    if missing := k - len(audited) - len(chosen):
+        chosen += hold(turn.values(scoring.by_margin(turn, available, ~sample.SAMPLED).limit(missing)), audit=False)
+    missing = k - len(audited) - len(chosen)
+    if missing and not turn.values(sa.select(texts.c.id).where(scoring.unscored(turn)).limit(1)):
+        audited += hold(sample.take(turn, missing, available), audit=True)
+    tops = _suggestions(turn, chosen, top_k)
+    for text_id in audited:
+        chosen.insert(rng.integers(len(chosen) + 1), text_id)
+    query = sa.select(texts, items.c.metadata).select_from(with_metadata(texts)).where(texts.c.id.in_(chosen))
+    rows = sorted(turn.rows(query), key=lambda row: chosen.index(row.id))
+    expiry = datetime.fromtimestamp(until, UTC)
+    return [Lease(row.item, row.text, row.text_pair, row.metadata, tops.get(row.id), expiry) for row in rows]
+
+
+def release(turn: Turn, annotator: str, ids: Sequence[str]) -> int:
+    """End an annotator's leases early, and return how many there were."""
+    mine = {row.id for row in turn.texts_by_id(ids).values() if row.holder == annotator and row.held_until > turn.now}
+    turn.update_texts(list(mine), held_until=turn.now)
+    return len(mine)
+
+
+def _available(turn: Turn, annotator: str) -> sa.ColumnElement[bool]:
+    skips = sa.exists().where(
+        answers.c.text_id == texts.c.id,
+        answers.c.annotator == annotator,
+        answers.c.kind == "skip",
+        ~answers.c.withdrawn,
+    )
+    free = sa.func.coalesce(texts.c.held_until, 0) <= turn.now
+    return texts.c.answer_id.is_(None) & free & ~skips.correlate(texts)
+
+
+def _from_shortlist(turn: Turn, count: int, available: sa.ColumnElement[bool]) -> list[int]:
+    """Take each text from the cluster that has the fewest on lease. So a cluster is shared only when all are busy."""
+    held = (texts.c.queue_id == turn.queue_id) & (texts.c.held_until > turn.now)
+    load = Counter(turn.values(sa.select(shortlist.c.cluster).join_from(texts, shortlist).where(held)))
+    query = sa.select(shortlist.c.text_id, shortlist.c.cluster).join(texts)
+    query = query.where(shortlist.c.queue_id == turn.queue_id, available).order_by(shortlist.c.position)
+    costs = {}
+    for text_id, cluster in turn.rows(query.limit(WINDOW)):
+        costs[text_id] = load[cluster]
+        load[cluster] += 1
+    return sorted(costs, key=costs.__getitem__)[:count]
+
+
+def _suggestions(turn: Turn, ids: Sequence[int], top_k: int) -> dict[int, list[Candidate]]:
+    scorer, stored = turn.scorer, scoring.load(turn, ids)
+    tops: dict[int, list[Candidate]] = {text_id: [] for text_id in ids}
+    if scorer and scorer.labels and stored:
+        probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in stored.values()]))
+        for text_id, chances in zip(stored, probabilities, strict=True):
+            best = (-chances).argsort(kind="stable")[:top_k]
+            tops[text_id] = [Candidate(scorer.labels[at], float(chances[at])) for at in best]
+    return tops

@@ -1,0 +1,52 @@
+"""Where the queue is, and its limits. The server's start-up imports this, so it must not import SQLAlchemy."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from affineur.errors import InputError
+
+DEFAULT_CAPACITY = 200_000  # unlabelled texts
+DEFAULT_LEASE_SECONDS = 900.0
+AUDIT_SHARE = 0.1  # of the texts handed out, and at most of the traffic
+MAX_LEASE = 100  # texts a request
+MAX_CHARACTERS = 100_000  # of a text
+MAX_NAME = 200  # characters of an id, an annotator or a queue's name
+MAX_METADATA = 10_000  # characters of JSON
+POSTGRESQL = ("postgres", "postgresql", "postgresql+psycopg")
+
+
+@dataclass(frozen=True)
+class QueueOptions:
+    db: str | None = None  # a URL, or the path of an SQLite file
+    name: str | None = None  # by default, the queue of the bundle's task
+    capacity: int | None = None  # by default, what the queue already has
+    lease_seconds: float = DEFAULT_LEASE_SECONDS
+    collect: bool = False
+
+
+def data_folder() -> Path:
+    return user_data_path("affineur")
+
+
+def locate(db: str | None) -> Path | str:
+    """Return the absolute path of an SQLite file, or the URL of a PostgreSQL database."""
+    if not db:
+        return (data_folder() / "queue.db").resolve()
+    scheme, is_url, rest = db.partition("://")
+    if is_url and scheme in POSTGRESQL:
+        return f"postgresql+psycopg://{rest}"
+    path = rest[1:] if is_url else db
+    if (is_url and (scheme != "sqlite" or not rest.startswith("/"))) or path in ("", ":memory:"):
+        raise InputError("--db takes the path of a file, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE.")
+    return Path(path).expanduser().resolve()
+
+
+def shown(location: Path | str) -> str:
+    """Name a database without its credentials, which a URL holds before the host or among its parameters."""
+    if isinstance(location, Path):
+        return str(location)
+    address = re.sub(r"[?&]password=.*", "", location.partition("://")[2]).rpartition("@")[2]
+    return f"postgresql://{address.partition('?')[0]}"

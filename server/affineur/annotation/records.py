@@ -1,0 +1,162 @@
+"""What goes into the queue and comes out of it."""
+
+import hashlib
+import random
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from affineur.annotation.options import MAX_CHARACTERS, MAX_NAME
+from affineur.results import Candidate
+from affineur.texts import Text, characters, halves
+
+Origin = Literal["active", "audit"]
+Kind = Literal["label", "none", "skip", "undo"]
+"""What an annotator does with a text. `none` is "none of these labels"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One arrival of a text. Items with the same text are copies, and share one label."""
+
+    text: Text
+    id: str = ""  # until `traffic` gives it one
+    metadata: dict[str, Any] | None = None
+    key: float | None = None  # uniform in [0, 1): the lowest make the audit sample. None: this is not traffic
+
+
+@dataclass
+class Intake:
+    """What became of some items. The lists hold their positions."""
+
+    added: int = 0  # new texts
+    copies: int = 0  # new ids of a text that was there
+    known: int = 0  # ids that were there
+    conflicts: list[int] = field(default_factory=list)  # the id belongs to another text
+    overflow: list[int] = field(default_factory=list)  # the pool is full
+
+
+@dataclass(frozen=True)
+class Lease:
+    id: str
+    text: str
+    text_pair: str | None
+    metadata: dict[str, Any] | None
+    top: list[Candidate] | None  # None for an audit text
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    kind: Kind
+    labels: tuple[str, ...] = ()
+    source: str | None = None  # the annotation of another tool that this mirrors
+
+
+@dataclass(frozen=True)
+class PastAnswer:
+    annotator: str
+    kind: Kind
+    labels: list[str]
+    origin: Origin
+    at: datetime
+    withdrawn: bool
+    current: bool
+
+
+@dataclass(frozen=True)
+class Labelled:
+    id: str
+    text: str
+    text_pair: str | None
+    label: str | list[str] | None  # a list in a multi-label task; None for "none of these" in the other
+    annotator: str
+    origin: Origin
+    labelled_at: datetime
+    metadata: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    mean_probability: float
+    ece: float
+    ece_interval: tuple[float, float]  # 95 %
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The current model at full depth, on texts drawn uniformly from all traffic."""
+
+    draws: int  # that have a label; a text counts as often as it was drawn
+    texts: int
+    unanswered: int  # handed out, and then skipped, abandoned or still in hand
+    accuracy: float | None = None
+    accuracy_interval: tuple[float, float] | None = None  # 95 %
+    calibration: Calibrated | None = None
+
+
+@dataclass(frozen=True)
+class Collected:
+    seen: int
+    dropped: int
+    evicted: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    queue: str
+    model: str | None
+    multi_label: bool
+    labels: list[str]
+    capacity: int
+    pending: int  # every text without a label, the leased and the unscored included
+    leased: int
+    unscored: int
+    labelled: int
+    none_of_these: int
+    by_origin: dict[str, int]
+    by_label: dict[str, int]
+    by_annotator: dict[str, int]
+    collected: Collected
+    audit: Audit
+
+
+def digest(text: Text) -> bytes:
+    """Return what exact repeats of a text share."""
+    return hashlib.blake2b("\0".join(halves(text)).encode(), digest_size=16).digest()
+
+
+def shape(text: Text) -> int:
+    """Return what texts share when they differ only by case, numbers and punctuation, as a template's do."""
+    letters = re.sub(r"[\W\d_]+", "", "".join(halves(text)).casefold())
+    return int.from_bytes(digest(letters or text)[:8], signed=True)
+
+
+def traffic(items: Iterable[Item]) -> Iterator[Item]:
+    """Give each item its chance of an audit, and an id if it has none.
+
+    That id is made of the text and its rank among its repeats, so that sending the same items again adds nothing.
+    """
+    repeats = Counter[bytes]()
+    for item in items:
+        if not (id_ := item.id):
+            repeats[key := digest(item.text)] += 1
+            id_ = key.hex() if repeats[key] == 1 else f"{key.hex()}-{repeats[key]}"
+        yield Item(item.text, id_, item.metadata, random.random())
+
+
+def storage_fault(text: Text) -> str | None:
+    """Say why a readable text cannot be stored, if it cannot."""
+    if characters(text) > MAX_CHARACTERS:
+        return f"is over {MAX_CHARACTERS:,} characters"
+    return "holds a NUL character" if any("\0" in half for half in halves(text)) else None
+
+
+def name_fault(name: str) -> str | None:
+    if not name.strip() or len(name) > MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+        return f"must have 1 to {MAX_NAME} characters, and no control character"
+    return None

@@ -1,0 +1,51 @@
+"""The audit sample: a uniform draw from all traffic, taken before any filtering or merging of repeats.
+
+Every arrival gets a random key, and the lowest keys are the sample (Cohen and Kaplan's bottom-k). Their texts are
+kept out of active selection and of eviction, either of which would leave the sample with the easy ones.
+"""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from affineur.annotation.options import AUDIT_SHARE
+from affineur.annotation.queue import Turn
+from affineur.annotation.tables import draws, texts
+
+RESERVE = 2000  # draws kept waiting for an annotator
+
+SAMPLED = sa.exists().where(draws.c.text_id == texts.c.id).correlate(texts)
+
+
+def record(turn: Turn, arrivals: Sequence[tuple[int, float | None]]) -> None:
+    """Offer (text, key) pairs to the sample."""
+    cutoff = turn.state.audit_cutoff
+    drawn = [(text_id, key) for text_id, key in arrivals if key is not None and key < cutoff]
+    turn.insert(draws, [{"queue_id": turn.queue_id, "text_id": text_id, "key": key} for text_id, key in drawn])
+    if not drawn and cutoff == AUDIT_SHARE:
+        return
+    reserve = max(1, min(RESERVE, turn.state.capacity // 4))
+    waiting = (draws.c.queue_id == turn.queue_id) & ~draws.c.taken
+    count = turn.count(draws, waiting)
+    if count > reserve:
+        [cutoff] = turn.values(sa.select(draws.c.key).where(waiting).order_by(draws.c.key).offset(reserve).limit(1))
+        turn.connection.execute(draws.delete().where(waiting, draws.c.key >= cutoff))
+        turn.set(audit_cutoff=cutoff)
+    elif count < reserve / 2:
+        turn.set(audit_cutoff=min(AUDIT_SHARE, 2 * cutoff))
+
+
+def take(turn: Turn, count: int, available: sa.ColumnElement[bool]) -> list[int]:
+    """Return up to `count` audit texts, by order of key.
+
+    A draw that falls on a text with a label or a holder is taken too, and counts with the label that the text gets.
+    """
+    if not count:
+        return []
+    mine = draws.c.queue_id == turn.queue_id
+    query = sa.select(draws.c.text_id, sa.func.min(draws.c.key).label("key")).where(mine)
+    query = query.where(sa.exists().where(texts.c.id == draws.c.text_id, available))
+    found = turn.rows(query.group_by(draws.c.text_id).order_by("key").limit(count))
+    reached = found[-1].key if len(found) == count else 1.0
+    turn.connection.execute(draws.update().where(mine, ~draws.c.taken, draws.c.key <= reached).values(taken=True))
+    return [row.text_id for row in found]

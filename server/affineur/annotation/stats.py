@@ -1,0 +1,94 @@
+"""How far annotation has come, and what the audit sample says of the model."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import sqlalchemy as sa
+
+from affineur.annotation import scoring
+from affineur.annotation.labels import CURRENT, has_label
+from affineur.annotation.queue import Row, Scorer, Turn
+from affineur.annotation.records import Audit, Calibrated, Collected, Stats
+from affineur.annotation.tables import answers, draws, scores, texts
+from affineur.arrays import Flags, Floats
+from affineur.evaluation import calibration_error, reliability
+from affineur.probabilities import decide
+from affineur.statistics import interval
+
+MIN_CALIBRATION_TEXTS = 30
+RESAMPLES = 1000
+
+
+def stats(turn: Turn) -> Stats:
+    state, labels = turn.state, sa.cast(answers.c.labels, sa.Text)  # PostgreSQL cannot group by JSON
+    keys = (answers.c.origin, answers.c.annotator, labels)
+    query = sa.select(*keys, sa.func.count()).select_from(CURRENT)
+    origins, annotators, by_label, none = Counter(active=0, audit=0), Counter[str](), Counter[str](), 0
+    for origin, annotator, chosen, count in turn.rows(query.where(has_label(turn)).group_by(*keys)):
+        origins[origin] += count
+        annotators[annotator] += count
+        by_label.update(dict.fromkeys(names := json.loads(chosen), count))
+        none += 0 if names else count
+    return Stats(
+        queue=state.name,
+        model=turn.scorer.version if turn.scorer else None,
+        multi_label=state.multi_label,
+        labels=state.labels,
+        capacity=state.capacity,
+        pending=state.pending,
+        leased=turn.count(texts, texts.c.queue_id == turn.queue_id, texts.c.held_until > turn.now),
+        unscored=turn.count(texts, scoring.unscored(turn)),
+        labelled=origins.total(),
+        none_of_these=none,
+        by_origin=dict(origins),
+        by_label=dict(by_label.most_common()),
+        by_annotator=dict(annotators.most_common()),
+        collected=Collected(state.seen, state.dropped, state.evicted),
+        audit=_audit(turn),
+    )
+
+
+def calibration(probabilities: Floats, right: Flags) -> Calibrated:
+    """Estimate the expected calibration error, with an interval that errs on the wide side.
+
+    The estimate is off by at most the sum of its bins' own errors. That sum is simulated twice, with the observed
+    accuracies and with the announced ones, since a bin without a mistake would otherwise seem to be known exactly.
+    """
+    bins = reliability(probabilities, right)
+    counts, rng = np.array([each.count for each in bins]), np.random.default_rng(0)
+    reach = 0.0
+    for rates in np.array([(each.accuracy, each.probability) for each in bins]).T:
+        errors = np.abs(rng.binomial(counts, rates, (RESAMPLES, len(bins))) - counts * rates).sum(1) / len(right)
+        reach = max(reach, float(np.quantile(errors, 0.95)))
+    ece = calibration_error(bins)
+    return Calibrated(float(probabilities.mean()), ece, (max(0.0, ece - reach), min(1.0, ece + reach)))
+
+
+def _audit(turn: Turn) -> Audit:
+    taken = (draws.c.queue_id == turn.queue_id) & draws.c.taken
+    unanswered = turn.count(draws.join(texts), taken, texts.c.answer_id.is_(None))
+    source = draws.join(CURRENT, texts.c.id == draws.c.text_id).join(scores, scores.c.text_id == texts.c.id)
+    query = sa.select(texts.c.id, answers.c.labels, scores.c.model_id, scores.c.logits).select_from(source)
+    rows = [row for row in turn.rows(query.where(taken)) if row.model_id == turn.state.model_id]
+    scorer, distinct = turn.scorer, len({row.id for row in rows})
+    if not rows or scorer is None or not scorer.labels:
+        return Audit(len(rows), distinct, unanswered)
+    right, announced, came_true = _judge(scorer, rows)
+    calibrated = calibration(announced, came_true) if distinct >= MIN_CALIBRATION_TEXTS else None
+    return Audit(
+        len(rows), distinct, unanswered, float(right.mean()), interval(int(right.sum()), len(rows)), calibrated
+    )
+
+
+def _judge(scorer: Scorer, rows: Sequence[Row]) -> tuple[Flags, Floats, Flags]:
+    """Return which texts the model got right, then the probabilities it announced and which of those came true."""
+    logits = scorer.logits([row.logits for row in rows])
+    probabilities, decisions = scorer.weigh(logits)[0], decide(logits, scorer.thresholds)
+    if scorer.thresholds is None:
+        right = np.array([row.labels == [scorer.labels[at]] for row, at in zip(rows, decisions, strict=True)])
+        return right, probabilities.max(1), right
+    names = np.array(scorer.labels)
+    right = np.array([set(row.labels) == set(names[applies]) for row, applies in zip(rows, decisions, strict=True)])
+    return right, probabilities.ravel(), np.array([np.isin(names, row.labels) for row in rows]).ravel()

@@ -1,0 +1,154 @@
+"""The schema. A change here needs a migration, and a new `REVISION`. Times are seconds since 1970."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+REVISION = "0001"
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData()
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _child_of(table: str, **options: Any) -> Column[int]:
+    parent = ForeignKey(f"{table}s.id", ondelete="CASCADE")
+    return Column(f"{table}_id", Id, parent, nullable=False, autoincrement=False, **options)
+
+
+# Every transaction that writes to a queue first locks its row here.
+queues = Table(
+    "queues",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("name", Text, unique=True),
+    _required("named", Boolean),  # by a person; a bundle then joins it by that name only
+    _required("multi_label", Boolean, default=False),
+    _required("labels", JSON, default=[]),  # that annotators choose from
+    Column("model_id", Id),  # whose scores count; null until a bundle has served the queue
+    _required("capacity", BigInteger),
+    _required("pending", BigInteger, default=0),  # texts without a label
+    _required("audit_cutoff", Double),  # traffic with a key under this joins the audit sample
+    _required("scored_to", BigInteger, default=0),  # texts up to this id have a score from the model
+    _required("unranked", BigInteger, default=0),  # scores stored since the shortlist was built
+    _required("ranked_at", Double, default=0),
+    _required("shortlisted", BigInteger, default=0),  # the shortlist's length when it was built
+    _required("seen", BigInteger, default=0),
+    _required("dropped", BigInteger, default=0),
+    _required("evicted", BigInteger, default=0),
+)
+
+# All that it takes to read a model's logits without its bundle.
+models = Table(
+    "models",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _child_of("queue"),
+    _required("version", Text),
+    _required("weights", Text),  # a hash that a new calibration leaves alone
+    _required("labels", JSON),  # the queue's name for each logit; empty without a head
+    _required("temperatures", JSON),
+    Column("thresholds", JSON(none_as_null=True)),
+    _required("file_columns", JSON),
+    Index("models_by_version", "queue_id", "version", unique=True),
+)
+
+texts = Table(
+    "texts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _child_of("queue"),
+    _required("digest", LargeBinary),
+    _required("shape", BigInteger),
+    _required("item", Text),  # the id under which it is handed out
+    _required("text", Text),
+    Column("text_pair", Text),
+    _required("collected", Boolean),
+    _required("added_at", Double),
+    _required("audit", Boolean, default=False),  # it has been handed out as an audit text
+    Column("holder", Text),
+    Column("held_until", Double),
+    Column("answer_id", Id),  # the answer that is its label
+    Index("texts_by_digest", "queue_id", "digest", unique=True),
+    Index("texts_by_age", "queue_id", "id"),
+    Index("texts_by_lease", "queue_id", "held_until"),
+    Index("texts_by_answer", "queue_id", "answer_id", "collected", "id"),
+    sqlite_autoincrement=True,  # `scored_to` relies on ids never being used again
+)
+
+items = Table(
+    "items",
+    metadata,
+    _child_of("queue", primary_key=True),
+    Column("id", Text, primary_key=True),
+    _child_of("text"),
+    Column("metadata", JSON(none_as_null=True)),
+    Index("items_by_text", "text_id"),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    _child_of("text", primary_key=True),
+    _child_of("model"),
+    _required("margin", Double),
+    _required("logits", LargeBinary),  # float32, at full depth
+    Column("vector", LargeBinary),  # float16; null if the graph gives none
+    Index("scores_by_margin", "model_id", "margin", "text_id"),
+)
+
+shortlist = Table(
+    "shortlist",
+    metadata,
+    _child_of("queue", primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    _child_of("text"),
+    _required("cluster", Integer),
+    Index("shortlist_by_text", "text_id"),
+)
+
+# The audit sample. A text has one draw for each of its arrivals that was sampled.
+draws = Table(
+    "draws",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _child_of("queue"),
+    _child_of("text"),
+    _required("key", Double),
+    _required("taken", Boolean, default=False),  # its turn has come, so it counts in the estimates
+    Index("draws_by_key", "queue_id", "key"),
+    Index("draws_by_text", "text_id"),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _child_of("text"),
+    _required("annotator", Text),
+    _required("kind", Text),
+    _required("labels", JSON),
+    _required("origin", Text),
+    Column("source", Text),
+    _required("at", Double),
+    _required("withdrawn", Boolean, default=False),
+    Index("answers_by_text", "text_id"),
+    Index("answers_by_source", "source"),
+    sqlite_autoincrement=True,
+)

@@ -1,0 +1,66 @@
+"""Label Studio's labelling configuration: where a task's text is, and what its choices are called."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from affineur.errors import InputError
+from affineur.files.labels import label_key
+from affineur.files.names import listing
+from affineur.files.rows import JOINER
+from affineur.files.table import cell_at
+from affineur.texts import Columns, Text, text_fault
+
+
+@dataclass(frozen=True)
+class Control:
+    """The <Choices> tag that holds our labels."""
+
+    name: str
+    to_name: str
+    text_keys: list[str]  # in a task's data
+    pair_key: str | None
+    choices: dict[str, str]  # for each of our labels that it offers, what results call it: its alias, or its value
+
+    def text(self, data: Mapping[str, Any]) -> Text | None:
+        """Return a task's text, as the model's training file would have given it, if it has one."""
+
+        def joined(keys: Sequence[str | None]) -> str:
+            parts = (cell_at(data, key) for key in keys if key)
+            return JOINER.join(part for part in parts if isinstance(part, str) and part.strip())
+
+        first, second = joined(self.text_keys), joined([self.pair_key])
+        text: Text = (first, second) if first and second else first
+        return None if text_fault(text) else text
+
+
+def find_control(config: str, labels: Sequence[str], columns: Columns) -> Control:
+    """Return the <Choices> of a <Text> that offers the most of these labels, whatever their case and spacing."""
+    try:
+        root = ElementTree.fromstring(config, forbid_dtd=True)
+    except (ElementTree.ParseError, DefusedXmlException) as error:
+        raise InputError(f"The labelling configuration is not plain XML: {error}.") from None
+    keys = {tag.get("name"): tag.get("value", "").removeprefix("$") for tag in root.iter("Text")}
+    # A model trained on several columns reads the <Text> tags that show them.
+    joined = list(columns.text) if len(columns.text) > 1 and set(columns.text) <= set(keys.values()) else None
+    pair = next((key for key in (columns.pair, "text_pair") if key and key in keys.values()), None)
+    ours, controls = {label_key(label): label for label in labels}, []
+    for tag in root.iter("Choices"):
+        if (target := tag.get("toName", "")) in keys:
+            choices = {
+                ours[key]: choice.get("alias") or choice.get("value", "")
+                for spelling in ("value", "alias")
+                for choice in tag.findall("Choice") + tag.findall("View//Choice")
+                if (key := label_key(choice.get(spelling, ""))) in ours
+            }
+            text_keys = joined or [keys[target] if keys[target] != pair else next(iter(keys.values()))]
+            controls.append(Control(tag.get("name", ""), target, text_keys, pair, choices))
+    best = max(controls, key=lambda control: len(control.choices), default=None)
+    if best is None or not best.choices:
+        raise InputError(
+            "The labelling configuration needs a <Choices> whose toName is a <Text>, and in it a <Choice> whose value "
+            f"or alias is one of the labels: {listing(labels)}."
+        )
+    return best

@@ -1,0 +1,199 @@
+"""`affineur queue`"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import orjson
+import typer
+
+from affineur.annotation.options import DEFAULT_CAPACITY, locate
+from affineur.annotation.records import Item, Labelled, Stats, name_fault, storage_fault, traffic
+from affineur.cli.options import PairColumnOption, TextColumnOption, columns
+from affineur.errors import InputError, NotFoundError
+from affineur.progress import note, progress_bar
+
+if TYPE_CHECKING:
+    from affineur.annotation.queue import Queue
+    from affineur.files import Row
+
+ROWS_PER_TURN = 500  # so that annotators do not wait for a whole file
+
+DbOption = Annotated[
+    str | None,
+    typer.Option(envvar="AFFINEUR_DB", help="An SQLite file or a postgresql:// URL. Default: in your data folder."),
+]
+QueueOption = Annotated[
+    str | None, typer.Option(envvar="AFFINEUR_QUEUE", help="The queue's name, where a database holds several tasks.")
+]
+CapacityOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=10**9,
+        envvar="AFFINEUR_CAPACITY",
+        help=f"Set how many unlabelled texts the pool holds; {DEFAULT_CAPACITY:,} at first.",
+    ),
+]
+
+app = typer.Typer(help="The annotation queue.", no_args_is_help=True)
+
+
+@contextmanager
+def open_queue(db: str | None, name: str | None, access: Literal["read", "write", "create"]) -> Iterator["Queue"]:
+    from affineur.annotation.database import Database
+    from affineur.annotation.tasks import find
+
+    location = locate(db)
+    if access == "write":
+        Database(location, read_only=True).close()  # a mistyped --db must not create a database
+    with closing(Database(location, read_only=access == "read")) as database:
+        yield find(database, name, create=access == "create")
+
+
+@app.command()
+def add(
+    file: Annotated[Path, typer.Argument(help="Texts, with an id column if they have ids. `-` is standard input.")],
+    db: DbOption = None,
+    queue: QueueOption = None,
+    capacity: CapacityOption = None,
+    text_column: TextColumnOption = None,
+    pair_column: PairColumnOption = None,
+) -> None:
+    """Add a file's texts to the pool. Adding it again changes nothing. The server scores them."""
+    from affineur.annotation import intake
+    from affineur.annotation.tasks import file_columns
+    from affineur.files import open_rows
+
+    counts, refused, first = Counter[str](), Counter[str](), dict[str, str]()
+
+    def refuse(row: "Row", reason: str) -> None:
+        refused[reason] += 1
+        first.setdefault(reason, row.place)
+
+    def usable(row: "Row") -> bool:
+        if not row.text:
+            counts["blank"] += 1
+        elif fault := storage_fault(row.text):
+            refuse(row, f"the text {fault}")
+        elif row.id and (fault := name_fault(row.id)):
+            refuse(row, f"an id {fault}")
+        else:
+            return True
+        return False
+
+    with open_queue(db, queue, "create") as opened, progress_bar() as bar:
+        with opened.writing() as turn:
+            turn.set(capacity=capacity or turn.state.capacity)
+            remembered, full = file_columns(turn), f"the pool is at its --capacity of {turn.state.capacity:,} texts"
+        with open_rows(file, columns(text_column, pair_column), remembered=remembered) as source:
+            rows, copy = itertools.tee(filter(usable, bar.track(source, source.total, description="Adding")))
+            items = traffic(Item(row.text or "", row.id or "") for row in copy)
+            while chunk := list(itertools.islice(zip(rows, items, strict=True), ROWS_PER_TURN)):
+                with opened.writing() as turn:
+                    outcome = intake.add(turn, [item for _, item in chunk])
+                counts.update(added=outcome.added, copies=outcome.copies, known=outcome.known)
+                for reason, positions in ("the id has another text", outcome.conflicts), (full, outcome.overflow):
+                    for at in positions:
+                        refuse(chunk[at][0], reason)
+    note(
+        f"Added {counts['added']:,} texts to {opened.name!r} in {opened.database.name}. Repeats: {counts['copies']:,}. "
+        f"Already there: {counts['known']:,}. Rows without a text: {counts['blank']:,}."
+    )
+    for reason, count in refused.items():
+        note(f"Refused {count:,} rows, the first at {first[reason]}: {reason}.")
+    if refused:
+        raise typer.Exit(1)
+
+
+@app.command()
+def status(
+    db: DbOption = None, queue: QueueOption = None, as_json: Annotated[bool, typer.Option("--json")] = False
+) -> None:
+    """Show the progress of annotation, and the model's real accuracy according to the audit labels."""
+    from affineur.annotation.stats import stats
+
+    with open_queue(db, queue, "read") as opened, opened.reading() as turn:
+        figures = stats(turn)
+    print(orjson.dumps(figures).decode() if as_json else _describe(figures, opened.database.name))
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(help="Its extension gives the format. Default: JSON Lines, printed.")] = Path(
+        "-"
+    ),
+    origin: Annotated[
+        Literal["active", "audit", "all"], typer.Option(help="Train on `active`. Evaluate and calibrate on `audit`.")
+    ] = "active",
+    unmatched: Annotated[bool, typer.Option(help='List the texts answered "none of these" instead.')] = False,
+    db: DbOption = None,
+    queue: QueueOption = None,
+) -> None:
+    """Write the labelled texts as a file that `train`, `evaluate` and `calibrate` read."""
+    from affineur.annotation.labels import labelled
+    from affineur.files import write_rows
+
+    names, written, without = [field.name for field in fields(Labelled)], 0, 0
+    with open_queue(db, queue, "read") as opened, write_rows(out, names) as write:
+        for row in itertools.chain.from_iterable(labelled(opened, None if origin == "all" else origin)):
+            without += row.label is None
+            wanted = not row.label if unmatched else row.label is not None
+            if wanted:
+                write(vars(row) | {"labelled_at": row.labelled_at.isoformat()})
+                written += 1
+    hint = f' Left out {without:,} answered "none of these": see --unmatched.' if without and not unmatched else ""
+    note(f"Wrote {written:,} texts (--origin {origin}).{hint}")
+
+
+@app.command()
+def erase(
+    ids: Annotated[list[str] | None, typer.Argument(help="The id of any copy of each text.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="An exact text, when its id is unknown.")] = None,
+    db: DbOption = None,
+    queue: QueueOption = None,
+) -> None:
+    """Delete texts for good, with their copies, vectors, labels and history."""
+    from affineur.annotation import intake
+
+    if not ids and not text:
+        raise InputError("Give the ids of the texts to erase, or --text.")
+    with open_queue(db, queue, "write") as opened:
+        erased = intake.erase(opened, ids or (), text or ())
+    if not erased:
+        raise NotFoundError(f"{opened.name!r} in {opened.database.name} has no such text. Nothing was erased.")
+    note(f"Erased {len(erased):,} texts from {opened.name!r}.")
+
+
+def _describe(stats: Stats, database: str) -> str:
+    audit, collected = stats.audit, stats.collected
+    lines = [
+        f"Queue {stats.queue!r} in {database}, " + (f"model {stats.model}" if stats.model else "not served yet"),
+        f"Pending:     {stats.pending:,} of at most {stats.capacity:,}; {stats.leased:,} leased, "
+        f"{stats.unscored:,} to score",
+        f"Labelled:    {stats.labelled:,}; {stats.by_origin['active']:,} active, {stats.by_origin['audit']:,} audit, "
+        f'{stats.none_of_these:,} "none of these"',
+    ]
+    if collected.seen:
+        lines.append(
+            f"Traffic:     {collected.seen:,} seen, {collected.dropped:,} dropped, {collected.evicted:,} evicted"
+        )
+    if audit.accuracy_interval:
+        low, high = audit.accuracy_interval
+        lines.append(
+            f"Accuracy:    {audit.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), on {audit.draws:,} "
+            f"audit draws; {audit.unanswered:,} more have no answer yet"
+        )
+    else:
+        lines.append("Accuracy:    unknown until audit texts are labelled")
+    if calibration := audit.calibration:
+        low, high = calibration.ece_interval
+        lines.append(
+            f"Calibration: ECE {calibration.ece:.3f} (95% interval {low:.3f} to {high:.3f}); "
+            f"mean probability {calibration.mean_probability:.1%}"
+        )
+    return "\n".join(lines)

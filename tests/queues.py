@@ -1,0 +1,91 @@
+"""Empty databases of both kinds, and short ways to talk to a queue. `.ci/with-postgresql` provides the second kind."""
+
+import json
+import os
+import secrets
+from contextlib import closing, contextmanager
+
+import psycopg
+from starlette.testclient import TestClient
+from tests import support
+
+from affineur.annotation.options import QueueOptions
+from affineur.api.app import create_app
+from affineur.api.service import Service
+from affineur.api.settings import Settings
+
+KINDS = ("sqlite", "postgresql")
+
+
+@contextmanager
+def empty_database(kind, folder):
+    """Yield a value for --db."""
+    if kind == "sqlite":
+        yield str(folder / "queue.db")
+        return
+    url, schema = os.environ.get("AFFINEUR_TEST_POSTGRESQL"), f"test_{secrets.token_hex(6)}"
+    support.require(url, "no PostgreSQL: run the tests under .ci/with-postgresql")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+        yield f"{url}?options=-csearch_path%3D{schema}"
+        connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@contextmanager
+def application(bundle, db, **options):
+    """Yield a client of the application, in this process. Background work runs only when the test calls `settle`."""
+    with closing(Service(Settings(bundle, threads=1, queue=QueueOptions(db, **options)))) as service:
+        client = TestClient(create_app(service), base_url="http://127.0.0.1")
+        client.service = service
+        try:
+            yield client
+        finally:
+            service.attendant.stop()
+
+
+def served(client):
+    return client.service.attendant.open()
+
+
+def settle(client):
+    while served(client).work():
+        pass
+    served(client).rank()
+
+
+def post(client, path, **body):
+    response = client.post(f"/v1/queue/{path}", json=body)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def add(client, texts, prefix="T"):
+    return post(client, "items", items=[{"id": f"{prefix}-{at}", "text": text} for at, text in enumerate(texts)])
+
+
+def lease(client, annotator="ana", k=10):
+    return post(client, "leases", annotator=annotator, k=k)["items"]
+
+
+def label(client, id_, value, annotator="ana"):
+    return post(client, "labels", annotator=annotator, labels=[{"id": id_, "label": value}])
+
+
+def labelled(client, **query):
+    return [json.loads(line) for line in client.get("/v1/queue/labels", params=query).iter_lines()]
+
+
+def stats(client):
+    response = client.get("/v1/queue/stats")
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def work_through(client, label_of, annotator="ana", k=100):
+    """Label until nothing is left, and return the leased items."""
+    seen = []
+    while items := lease(client, annotator, k):
+        answers = [{"id": item["id"], "label": label_of(item["text"])} for item in items]
+        post(client, "labels", annotator=annotator, labels=answers)
+        seen += items
+    return seen

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from tests import queues, support
+from typer.testing import CliRunner
+
+from affineur.cli import app
+from affineur.errors import InputError, NotFoundError
+from affineur.files import read_examples
+
+TRUTH = dict(support.tickets())
+
+
+def queue(db, *arguments):
+    return CliRunner().invoke(app, ["queue", *map(str, arguments), "--db", db], catch_exceptions=False)
+
+
+def test_from_a_file_to_what_train_reads_with_audit_rows_apart(bundle, db, tmp_path):
+    texts = support.texts(400)
+    file = support.write_csv(tmp_path / "tickets.csv", [[text] for text in [*texts, texts[0], " "]], ["message"])
+    assert "Added 400 texts" in queue(db, "add", file).stderr
+    assert "Added 0 texts" in (again := queue(db, "add", file).stderr)
+    assert "Already there: 401" in again
+    with queues.application(bundle, db) as client:
+        items = queues.work_through(client, TRUTH.get)
+        unfit = next(item for item in items if item["top"])
+        queues.post(client, "labels", annotator="bob", labels=[{"id": unfit["id"], "none": True}])
+        figures = queues.stats(client)
+    audited = {item["text"] for item in items if item["top"] is None}
+    for name, options, expected in [
+        ("train.csv", [], set(texts) - audited - {unfit["text"]}),
+        ("audit.jsonl", ["--origin", "audit"], audited),
+    ]:
+        queue(db, "export", "--out", tmp_path / name, *options)
+        examples = read_examples(tmp_path / name)
+        assert dict(zip(examples.texts, examples.labels, strict=True)) == {text: (TRUTH[text],) for text in expected}
+    assert json.loads(queue(db, "export", "--unmatched").stdout)["text"] == unfit["text"]
+    assert json.loads(queue(db, "status", "--json").stdout) == figures
+    report = queue(db, "status").stdout
+    assert f"Accuracy:    {figures['audit']['accuracy']:.1%} (95% interval" in report
+    assert "Calibration: ECE" in report
+
+
+def test_pairs_and_lists_of_labels_are_exported_as_train_reads_them(multi_label_bundle, db, tmp_path):
+    file = support.write_csv(tmp_path / "pairs.csv", [("un", "deux"), ("trois", "")], ["text", "text_pair"])
+    queue(db, "add", file)
+    with queues.application(multi_label_bundle, db) as client:
+        queues.work_through(client, {"un": ["c", "a"], "trois": []}.get)
+    for name in ("out.csv", "out.jsonl", "out.parquet"):
+        queue(db, "export", "--out", tmp_path / name, "--origin", "all")
+        examples = read_examples(tmp_path / name, multi_label=True)
+        assert (examples.texts, examples.labels) == ([("un", "deux"), "trois"], [("a", "c"), ()])
+
+
+def test_add_reports_what_it_refused_and_keeps_the_rest(db, tmp_path):
+    rows = [("a", "un"), ("a", "autre"), ("b", "deux"), ("x" * 201, "long"), ("c", "trois"), ("d", "quatre")]
+    file = support.write_csv(tmp_path / "t.csv", rows, ["id", "text"])
+    result = queue(db, "add", file, "--capacity", 2)
+    assert result.exit_code == 1
+    assert "Refused 1 rows, the first at line 3: the id has another text" in result.stderr
+    assert "Refused 1 rows, the first at line 5: an id must" in result.stderr
+    assert "Refused 2 rows, the first at line 6: the pool is at its --capacity of 2" in result.stderr
+    assert "Added 2 texts" in queue(db, "add", file, "--capacity", 10).stderr
+
+
+def test_erase_by_id_or_by_text(db, tmp_path):
+    queue(db, "add", support.write_csv(tmp_path / "t.csv", [("a", "un"), ("b", "deux"), ("c", "3")], ["id", "text"]))
+    assert "Erased 2" in queue(db, "erase", "a", "--text", "deux").stderr
+    assert json.loads(queue(db, "status", "--json").stdout)["pending"] == 1
+    with pytest.raises(NotFoundError, match="Nothing was erased"):
+        queue(db, "erase", "a")
+
+
+def test_a_command_never_guesses_among_several_queues(db, tmp_path):
+    file = support.write_csv(tmp_path / "t.csv", [["un"]], ["text"])
+    for name in ("spam", "tickets"):
+        queue(db, "add", file, "--queue", name)
+    with pytest.raises(InputError, match=r"(?s)--queue.*spam.*tickets"):
+        queue(db, "add", file)
+
+
+@pytest.mark.parametrize("arguments", [["status"], ["export"], ["erase", "a"]])
+def test_only_add_creates_a_database(arguments, tmp_path):
+    with pytest.raises(NotFoundError):
+        queue(str(tmp_path / "typo.db"), *arguments)
+    assert list(tmp_path.iterdir()) == []

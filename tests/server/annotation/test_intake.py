@@ -1,0 +1,160 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, post, served, settle, stats
+
+from affineur.annotation import tables
+from affineur.annotation.collector import OVERHEAD, Collector
+from affineur.results import Result
+
+
+def stored_texts(client):
+    with served(client).queue.reading() as turn:
+        return set(turn.values(sa.select(tables.texts.c.text)))
+
+
+def classify(client, texts):
+    response = client.post("/v1/classify", json={"texts": texts})
+    assert response.status_code == 200
+    return response.json()["results"]
+
+
+def test_adding_twice_adds_once_with_or_without_ids(client):
+    items = [{"id": "a", "text": "Où est mon colis ?"}, {"text": "Ma facture"}, {"text": "Ma facture"}]
+    first, second = post(client, "items", items=items), post(client, "items", items=items)
+    assert [first[name] for name in ("added", "copies", "known")] == [2, 1, 0]
+    assert second == {"ids": first["ids"], "added": 0, "copies": 0, "known": 3}
+    assert stats(client)["pending"] == 2
+
+
+def test_a_repeat_is_asked_about_once_and_answers_to_every_id(client):
+    add(client, ["Où est mon colis ?"] * 3)
+    assert [item["id"] for item in lease(client)] == ["T-0"]
+    label(client, "T-2", "livraison")
+    add(client, ["Où est mon colis ?"], "later")
+    assert lease(client, "bob") == []
+    assert [(row["id"], row["label"]) for row in labelled(client)] == [("T-0", "livraison")]
+
+
+@pytest.mark.parametrize("taken", ["T-0", "new"])
+def test_the_same_id_with_another_text_refuses_the_whole_request(client, taken):
+    add(client, ["premier"])
+    items = [{"id": "new", "text": "deuxième"}, {"id": taken, "text": "troisième"}]
+    response = client.post("/v1/queue/items", json={"items": items})
+    assert response.status_code == 409
+    assert response.json()["detail"].startswith(f"items[1]: the id {taken!r}")
+    assert stored_texts(client) == {"premier"}
+
+
+def test_pairs_metadata_and_awkward_text_come_back_unchanged(client):
+    text = "'); DROP TABLE texts; -- <b>%s :x</b> 😡\r\n "
+    item = {"id": "a/b c?é", "text": text, "text_pair": "suite", "metadata": {"n": [10**30, None], "nul": "\0"}}
+    assert post(client, "items", items=[item, {"text": text}])["added"] == 2
+    [leased] = [each for each in lease(client) if each["id"] == item["id"]]
+    label(client, item["id"], "compte")
+    for found in (leased, *labelled(client)):
+        assert {name: found[name] for name in item} == item
+
+
+def test_what_cannot_be_stored_is_refused_by_its_place(bundle, tmp_path):
+    faults = [{"text": " "}, {"text": "a\0"}, {"text": "a", "text_pair": "\0"}, {"text": "a" * 100_001}]
+    faults += [{"text": "a", "id": each} for each in ("", "\0", "x" * 201, 3)]
+    with queues.application(bundle, str(tmp_path / "q.db")) as client:
+        for item in [*faults, {"text": "a", "metadata": {"x": "y" * 10_000}}]:
+            response = client.post("/v1/queue/items", json={"items": [{"text": "bon"}, item]})
+            assert (response.status_code, response.json()["detail"][:8]) == (422, "items[1]")
+        assert stats(client)["pending"] == 0
+
+
+def test_a_full_pool_refuses_until_labels_make_room(bundle, db):
+    with queues.application(bundle, db, capacity=3) as client:
+        add(client, support.texts(3))
+        response = client.post("/v1/queue/items", json={"items": [{"text": "un de trop"}]})
+        assert response.status_code == 409
+        assert "at most 3" in response.json()["detail"]
+        label(client, "T-0", "compte")
+        assert add(client, ["un de trop"], "U")["added"] == 1
+
+
+def test_classifying_stores_nothing_without_collect(client):
+    classify(client, support.texts(200))
+    settle(client)
+    assert stored_texts(client) == set()
+    assert stats(client)["collected"]["seen"] == 0
+
+
+def test_collecting_keeps_what_needs_review_and_a_sample_of_the_rest(bundle, db):
+    texts = support.texts()
+    with queues.application(bundle, db, collect=True) as client:
+        flagged = {text for text, result in zip(texts, classify(client, texts), strict=True) if result["needs_review"]}
+        settle(client)
+        kept, figures = stored_texts(client), stats(client)
+    assert flagged
+    assert flagged < kept
+    assert 0.05 < len(kept - flagged) / (len(texts) - len(flagged)) < 0.15
+    assert (figures["unscored"], figures["collected"]) == (0, {"seen": len(texts), "dropped": 0, "evicted": 0})
+
+
+def test_collecting_evicts_the_oldest_but_no_text_that_is_leased_labelled_or_added(plain_bundle, db):
+    texts = support.texts(140)  # this bundle is uncalibrated, so it flags them all
+    with queues.application(plain_bundle, db, collect=True, capacity=40) as client:
+        add(client, ["ajouté à la main"])
+        classify(client, texts[:39])
+        settle(client)
+        held = lease(client, k=4)
+        label(client, held[0]["id"], "compte")
+        for start in range(40, 140, 20):
+            classify(client, texts[start : start + 20])
+            settle(client)
+        kept, figures = stored_texts(client), stats(client)
+    assert {item["text"] for item in held} | {"ajouté à la main", *texts[120:]} <= kept
+    assert (figures["pending"], figures["labelled"], len(kept), figures["collected"]["evicted"]) == (40, 1, 41, 99)
+
+
+def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(plain_bundle, db):
+    with queues.application(plain_bundle, db, collect=True) as client:
+        classify(client, ["Bonjour", "Bonjour", "a\0b"])
+    with queues.application(plain_bundle, db) as client:
+        assert stored_texts(client) == {"Bonjour"}
+        assert stats(client)["collected"] == {"seen": 3, "dropped": 1, "evicted": 0}
+
+
+def test_a_full_buffer_drops_and_counts_and_a_failed_write_loses_nothing():
+    collector, flagged = Collector(room=5 * (OVERHEAD + 1)), Result("a", 0.5, 0, True, False, 1, [], None)
+    collector.offer(["x"] * 1000, [flagged] * 1000)
+    with pytest.raises(OSError, match="down"), collector.harvest():
+        raise OSError("down")
+    with collector.harvest() as harvest:
+        assert (len(harvest.items), harvest.seen, harvest.dropped) == (10, 1000, 990)
+        assert sum(item.key is not None for item in harvest.items) == 5  # the flood left the sample its room
+
+
+def test_erasing_removes_copies_scores_and_history(client, db):
+    secret = "Je suis Odile Vasseur, IBAN FR7630006000011234567890189"
+    add(client, [secret] * 40)
+    lease(client)
+    label(client, "T-0", "compte")
+    label(client, "T-0", "facturation")
+    add(client, ["Autre chose", "Encore autre chose"], "U")
+    assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"]) == {"erased": 2}
+    with served(client).queue.reading() as turn:
+        assert [turn.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
+        assert turn.count(tables.answers) == 0
+        assert turn.count(tables.draws) <= 1
+    assert (stats(client)["pending"], labelled(client)) == (1, [])
+    if "://" not in db:
+        with closing(sqlite3.connect(db)) as connection:
+            assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        assert not any(b"Vasseur" in file.read_bytes() for file in Path(db).parent.iterdir())
+
+
+def test_an_erased_text_does_not_return_from_the_buffer(plain_bundle, db):
+    with queues.application(plain_bundle, db, collect=True) as client:
+        classify(client, ["secret", "public"])
+        post(client, "erasures", texts=["secret"])
+        settle(client)
+        assert stored_texts(client) == {"public"}

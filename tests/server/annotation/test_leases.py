@@ -1,0 +1,123 @@
+import random
+import statistics
+from datetime import UTC, datetime
+
+import pytest
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, post, served, stats
+
+from affineur.annotation import shortlist
+
+
+def ids(items):
+    return {item["id"] for item in items}
+
+
+def test_a_lease_holds_ambiguous_texts_with_the_models_own_probabilities(client, classifier):
+    texts = support.texts(600)
+    add(client, texts)
+    results = dict(zip(texts, classifier.classify(texts, "full"), strict=True))
+    items = lease(client)
+    active = [item for item in items if item["top"] is not None]
+    assert (len(items), len(active)) == (10, 9)
+    first_quartile = statistics.quantiles([result.margin for result in results.values()])[0]
+    for item in active:
+        result = results[item["text"]]
+        assert result.margin <= first_quartile
+        assert [each["probability"] for each in item["top"]] == pytest.approx([c.probability for c in result.top], 1e-3)
+        assert 890 < (datetime.fromisoformat(item["expires_at"]) - datetime.now(UTC)).total_seconds() <= 901
+
+
+def test_near_copies_neither_fill_a_batch_nor_go_to_two_people(client, classifier):
+    texts = support.texts(500)
+    long = [text for text in texts if len(text) > 90]
+    hardest = long[classifier.rank(long, 1)[0].index]
+    copies = [f"{hardest} {number}" for number in range(100)] + [
+        f"{hardest} {word}" for word in "abcdefghijklmnopqrstuv"
+    ]
+    add(client, texts + copies)
+    handed = [item for name in ("ana", "bob", "eve") for item in lease(client, name) if item["top"] is not None]
+    assert len(handed) == 27
+    assert sum(item["text"].startswith(hardest) for item in handed) == 1
+
+
+def test_nobody_stays_idle_when_only_near_copies_are_left(client):
+    add(client, [f"Commande {number} non reçue" for number in range(25)])
+    assert [len(lease(client, name)) for name in ("ana", "bob", "eve", "joe")] == [10, 10, 5, 0]
+
+
+def test_an_abandoned_text_comes_back_and_a_late_label_is_kept(bundle, db):
+    with queues.application(bundle, db, lease_seconds=0.2) as client:
+        add(client, support.texts(2))
+        assert len(lease(client)) == 2
+        support.until(lambda: stats(client)["leased"] == 0)
+        assert ids(lease(client, "bob")) == {"T-0", "T-1"}
+        assert label(client, "T-0", "compte")["recorded"] == 1
+        assert [(row["id"], row["annotator"]) for row in labelled(client)] == [("T-0", "ana")]
+
+
+def test_a_skipped_text_goes_to_others_only(client):
+    add(client, support.texts(30))
+    mine = ids(lease(client, k=30))
+    post(client, "labels", annotator="ana", labels=[{"id": id_, "label": None} for id_ in mine])
+    assert lease(client) == []
+    assert ids(lease(client, "bob", 30)) == mine
+    assert len(mine) == 30
+
+
+def test_only_its_holder_ends_a_lease(client):
+    add(client, support.texts(1))
+    lease(client)
+    assert post(client, "releases", annotator="bob", ids=["T-0"]) == {"released": 0}
+    label(client, "T-0", None, "bob")
+    assert lease(client, "eve") == []
+    assert post(client, "releases", annotator="ana", ids=["T-0", "unknown"]) == {"released": 1}
+    assert ids(lease(client, "eve")) == {"T-0"}
+
+
+def test_skipping_the_whole_shortlist_leads_to_the_rest_of_the_pool(client, monkeypatch):
+    monkeypatch.setattr(shortlist, "LENGTH", 20)
+    add(client, support.texts(120))
+    assert len(ids(queues.work_through(client, lambda _: None, k=10))) == 120
+
+
+def test_any_sequence_of_actions_keeps_the_queues_promises(client):
+    """A plain dictionary says what each annotator may get, and what each label must be."""
+    rng, names = random.Random(1), stats(client)["labels"]
+    every = set(add(client, support.texts(25))["ids"])
+    holders, history = {}, {id_: [] for id_ in every}
+
+    def label_of(id_):
+        return next((value for _, value in reversed(history[id_]) if value), None)
+
+    for _ in range(150):
+        who, id_, action = rng.choice("abc"), rng.choice(sorted(history)), rng.random()
+        if action < 0.25:
+            allowed = {i for i in history if i not in holders and not label_of(i) and (who, None) not in history[i]}
+            got = ids(lease(client, who, 2))
+            assert got <= allowed
+            assert len(got) == min(2, len(allowed))
+            holders |= dict.fromkeys(got, who)
+        elif action < 0.65:
+            value = rng.choice([None, *names[:2]])
+            label(client, id_, value, who)
+            if [said for name, said in history[id_] if name == who][-1:] != [value]:
+                history[id_].append((who, value))
+                if value or holders.get(id_) == who:
+                    holders.pop(id_, None)
+        elif action < 0.85:
+            post(client, "labels", annotator=who, labels=[{"id": id_, "undo": True}])
+            before, history[id_] = history[id_], [each for each in history[id_] if each[0] != who]
+            if before != history[id_] and not label_of(id_):
+                holders.setdefault(id_, who)
+        elif action < 0.97:
+            post(client, "releases", annotator=who, ids=sorted(history))
+            holders = {i: name for i, name in holders.items() if name != who}
+            served(client).rank()
+        else:
+            post(client, "erasures", ids=[id_])
+            del history[id_]
+            holders.pop(id_, None)
+    expected = {id_: label_of(id_) for id_ in history if label_of(id_)}
+    assert {row["id"]: row["label"] for row in labelled(client)} == expected
+    assert (stats(client)["pending"], stats(client)["leased"]) == (len(history) - len(expected), len(holders))
