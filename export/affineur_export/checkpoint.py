@@ -17,6 +17,7 @@ from affineur.progress import progress_bar
 from affineur.texts import Text, halves
 
 MAX_TOKENS = 512
+MAX_CHARACTERS = 100_000
 TOKENS_PER_PASS = 4096
 OFFSET_POSITIONS = ("camembert", "roberta", "xlm-roberta")  # their positions start after the padding id
 
@@ -36,6 +37,10 @@ class Checkpoint:
     model: Any
 
     @property
+    def device(self) -> Any:
+        return self.model.device
+
+    @property
     def position_offset(self) -> int:
         return int(self.config.pad_token_id) + 1 if self.config.model_type in OFFSET_POSITIONS else 0
 
@@ -46,10 +51,12 @@ class Checkpoint:
     def encode(self, texts: Sequence[Text]) -> list[Row]:
         """Tokenise as transformers does, reading `<s>` and the like in a text as plain characters."""
         options = {"truncation": True, "max_length": self.max_tokens, "split_special_tokens": True}
-        return [dict(self.tokenizer(*halves(text), **options)) for text in texts]
+        # Tokenizers do not stop at the limit, and nothing this far into a text can be kept.
+        clipped = [[half[:MAX_CHARACTERS] for half in halves(text)] for text in texts]
+        return [dict(self.tokenizer(*text, **options)) for text in clipped]
 
     def pad(self, rows: list[Row]) -> Any:
-        return self.tokenizer.pad(rows, padding_side="right", return_tensors="pt").to(self.model.device)
+        return self.tokenizer.pad(rows, padding_side="right", return_tensors="pt").to(self.device)
 
     def predict(self, texts: Sequence[Text]) -> Floats:
         """Return the model's own logits [texts, classes], or its mean token vectors when it has no head."""
@@ -64,10 +71,12 @@ class Checkpoint:
 
     def _forward(self, batch: Any) -> Any:
         output = self.model(**batch)
-        if "logits" in output:
-            return output.logits
-        mask = batch["attention_mask"][..., None]
-        return (output.last_hidden_state * mask).sum(1) / mask.sum(1)
+        return output.logits if "logits" in output else mean_tokens(output.last_hidden_state, batch["attention_mask"])
+
+
+def mean_tokens(hidden: Any, mask: Any) -> Any:
+    """[B, L, H] and [B, L] -> [B, H]"""
+    return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
 def passes(rows: list[int], lengths: list[int], tokens: int = TOKENS_PER_PASS) -> Iterator[list[int]]:
@@ -126,7 +135,7 @@ def load_config_and_tokenizer(source: str) -> tuple[Any, Any]:
 
 
 def head_layers(model: Any) -> list[Any]:
-    """Return the head as [dense, activation, output], which reads the last layer's [CLS] vector."""
+    """Return the modules of the head in order, from the dense one that reads the last layer's [CLS] vector."""
     family = model.config.model_type
     if family in OFFSET_POSITIONS:
         return [model.classifier.dense, torch.nn.Tanh(), model.classifier.out_proj]
@@ -134,6 +143,10 @@ def head_layers(model: Any) -> list[Any]:
         return [model.bert.pooler.dense, torch.nn.Tanh(), model.classifier]
     if family == "distilbert":
         return [model.pre_classifier, torch.nn.ReLU(), model.classifier]
+    if family == "deberta-v2":
+        return [model.pooler.dense, torch.nn.GELU(), model.classifier]
+    if family == "flaubert":
+        return [model.sequence_summary.summary, model.sequence_summary.activation]
     raise ModelError(f"The head of a {family} model cannot be trained alone. Leave out --freeze.")
 
 

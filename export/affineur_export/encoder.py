@@ -63,8 +63,11 @@ class Layer:
 
     @property
     def query_key_value(self) -> Linear:
-        parts = (self.query, self.key, self.value)
-        return Linear(np.hstack([part.weight for part in parts]), np.hstack([part.bias for part in parts]))
+        return _side_by_side(self.query, self.key, self.value)
+
+    @property
+    def key_value(self) -> Linear:
+        return _side_by_side(self.key, self.value)
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,10 @@ def _head(dense: Any, activation: Any, output: Any) -> Head:
     if len(last.bias) == 1:  # sigmoid(z) is the softmax of (0, z)
         last = Linear(np.pad(last.weight, ((0, 0), (1, 0))), np.pad(last.bias, (1, 0)))
     return Head(Linear.of(dense), type(activation).__name__.capitalize(), last)
+
+
+def _side_by_side(*parts: Linear) -> Linear:
+    return Linear(np.hstack([part.weight for part in parts]), np.hstack([part.bias for part in parts]))
 
 
 def _norm(module: Any) -> Norm:

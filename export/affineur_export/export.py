@@ -10,7 +10,7 @@ import numpy as np
 from affineur.bundle import MANIFEST, PROBES, Bundle, Manifest, read_bundle, seal
 from affineur.calibration import uncalibrated
 from affineur.choices import DEFAULT_TARGET_ERROR, Precision
-from affineur.errors import InputError, ModelError
+from affineur.errors import InputError
 from affineur.files import read_texts
 from affineur.folders import replacing_folder
 from affineur.labelled import calibration_for, distinct, read_labelled
@@ -20,6 +20,7 @@ from affineur_export.checkpoint import Checkpoint, load_classifier, load_encoder
 from affineur_export.description import describe, write_tokenizer
 from affineur_export.encoder import is_bert_shaped, read_encoder
 from affineur_export.gate import Reference
+from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, write_general
 from affineur_export.graph import write_stages
 from affineur_export.perturb import perturb
 from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
@@ -46,6 +47,7 @@ class Options:
     precision: Precision | Literal["auto"] = "auto"
     exits: bool = True
     target_error: float = DEFAULT_TARGET_ERROR
+    portable: bool = False  # a plain graph, for other runtimes
     headless: bool = False  # keep the encoder alone
 
 
@@ -61,10 +63,9 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
     """Write a bundle to `out`, unless it departs from the checkpoint: then nothing is written."""
     options = options or Options()
     with replacing_folder(out, marker=MANIFEST) as folder:
-        checkpoint = load_encoder(source) if options.headless else load_classifier(source)
-        if not is_bert_shaped(checkpoint.config):
-            raise ModelError(f"The {checkpoint.config.model_type} family is not supported.")
-        draft = Bundle(folder, describe(checkpoint, "packed", options.labels, options.headless))
+        checkpoint = _load(source, options)
+        packed = is_bert_shaped(checkpoint.config) and not (options.portable or isinstance(checkpoint, OnnxCheckpoint))
+        draft = Bundle(folder, describe(checkpoint, "packed" if packed else "padded", options.labels, options.headless))
         write_tokenizer(checkpoint, folder)
         inputs = _read_inputs(source, draft.manifest, options)
         data, texts, decisions = inputs.data, inputs.texts, []
@@ -81,6 +82,14 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             finished = {"calibration": calibration, "probes": classifier.model.probe().tolist(), "checks": checks}
             seal(bundle.with_variant(classifier.model.variant.model_copy(update=finished)))
     return read_bundle(out)
+
+
+def _load(source: str, options: Options) -> Checkpoint:
+    if not (graph := exported_graph(Path(source))):
+        return load_encoder(source) if options.headless else load_classifier(source)
+    if options.headless or options.portable:
+        raise InputError(f"{source} holds an ONNX graph only. --portable and --no-head need the PyTorch checkpoint.")
+    return load_onnx(graph)
 
 
 def _read_inputs(source: str, manifest: Manifest, options: Options) -> Inputs:
@@ -121,7 +130,13 @@ def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Tex
 def _choose_precision(
     gate: Gate, checkpoint: Checkpoint, texts: list[Text], options: Options, decisions: list[str]
 ) -> Trial:
-    encoder, asked = read_encoder(checkpoint), options.precision
+    asked = options.precision
+    if gate.draft.manifest.route == "padded":
+        if asked not in ("auto", "fp32"):
+            raise InputError("This model takes the general route, which is fp32 on CPU and GPU. Leave out --precision.")
+        decisions.append("Kept fp32, with no exit: the general route has no other variant.")
+        return gate.require("fp32", write_general(gate.draft.path, checkpoint, options.portable))
+    encoder = read_encoder(checkpoint)
     if asked in ("auto", "int8") and len(texts) >= MIN_INT8_TEXTS:
         return choose_int8(gate, checkpoint, encoder, texts, asked == "int8", decisions)
     lack = f"int8 needs at least {MIN_INT8_TEXTS} texts in --texts or --data, and there are {len(texts)}."

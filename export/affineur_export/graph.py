@@ -57,32 +57,26 @@ def embed(graph: Graph, encoder: Encoder, half: bool) -> str:
 def full_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
     """[T, H] -> [T, H]"""
     packed = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
-    query, key, value = graph.ops(3, "Split", in_rows(graph, packed), axis=2, num_outputs=3)
-    rows = graph.op("MultiHeadAttention", query, key, value, None, lengths(graph), num_heads=heads, scale=1.0)
+    rows = attend(graph, *graph.ops(3, "Split", in_rows(graph, packed), axis=2, num_outputs=3), heads=heads)
     flat = graph.op("Reshape", rows, [-1, len(layer.mix.bias)])
     context = graph.op("Gather", flat, graph.input("places", np.int64, "T"))
     return feed_forward(graph, hidden, context, layer, int8)
 
 
 def cls_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
-    """[T, H] -> [B, H]: the last layer, for the only token that the head reads.
-
-    With one query, q . (Wk x) is (Wk' q) . x, and the weighted sum of (Wv x) is Wv applied to the weighted sum
-    of x. So no key and no value is computed. The key's bias moves all of a query's scores alike, and drops out.
-    """
-    size = len(layer.key.bias)
+    """[T, H] -> [B, H]: the last layer, for the only token that the head reads. Others give keys and values alone."""
     cls = first_tokens(graph, hidden)
-    query = graph.cast(linear(graph, cls, int8.get("query") or layer.query), np.float32)
-    by_head = graph.op("Transpose", graph.op("Reshape", query, [0, heads, -1]), perm=[1, 0, 2])  # [heads, B, H/heads]
-    folded = graph.op("MatMul", by_head, layer.key.weight.T.reshape(heads, -1, size))  # [heads, B, H]
-    rows = graph.cast(in_rows(graph, hidden), np.float32)
-    queries = graph.op("Transpose", folded, perm=[1, 0, 2])
-    sums = graph.op("MultiHeadAttention", queries, rows, rows, None, lengths(graph), num_heads=1, scale=1.0)
-    value_weights = layer.value.weight.reshape(size, heads, -1).transpose(1, 0, 2)  # [heads, H, H/heads]
-    values = graph.op("MatMul", graph.op("Transpose", sums, perm=[1, 0, 2]), value_weights)
-    context = graph.op("Reshape", graph.op("Transpose", values, perm=[1, 0, 2]), [-1, size])
-    context = graph.cast(graph.op("Add", context, layer.value.bias), graph.floats)
-    return feed_forward(graph, cls, context, layer, int8)
+    query = graph.op("Unsqueeze", linear(graph, cls, int8.get("query") or layer.query), [1])
+    # A lone query takes a kernel whose rounding depends on the padding, which int8 would then amplify.
+    twice = graph.op("Concat", query, query, axis=1)
+    packed = linear(graph, hidden, int8.get("key_value") or layer.key_value)
+    rows = attend(graph, twice, *graph.ops(2, "Split", in_rows(graph, packed), axis=2, num_outputs=2), heads=heads)
+    return feed_forward(graph, cls, graph.op("Gather", rows, 0, axis=1), layer, int8)
+
+
+def attend(graph: Graph, *query_key_value: str, heads: int) -> str:
+    """[B, queries, H] and two [B, L, H] -> [B, queries, H]. Queries come scaled, which keeps fp16 scores small."""
+    return graph.op("MultiHeadAttention", *query_key_value, None, lengths(graph), num_heads=heads, scale=1.0)
 
 
 def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: Products) -> str:
@@ -116,6 +110,8 @@ def linear(graph: Graph, rows: str, product: Linear | Quantised) -> str:
     """[rows, inputs] -> [rows, outputs]. In int8 every scale is a constant, so no row can affect another."""
     if isinstance(product, Linear):
         return graph.op("Gemm", rows, product.weight.astype(graph.floats), product.bias.astype(graph.floats))
+    if product.centres is not None:
+        rows = graph.op("Sub", rows, product.centres)
     one, zero = np.float32(1), np.uint8(product.zero_point)
     steps = graph.op("QuantizeLinear", graph.op("Mul", rows, product.input_scales), one, zero)
     return graph.op("MatMulIntegerToFloat", steps, product.weight, one, product.scales, zero, None, product.bias)

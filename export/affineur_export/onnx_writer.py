@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 CONTRIB = "com.microsoft"
-CONTRIB_OPERATORS = {"GroupQueryAttention", "MatMulIntegerToFloat", "MultiHeadAttention"}
+CONTRIB_OPERATORS = {"MatMulIntegerToFloat", "MultiHeadAttention"}
 OPSET = 21
 IR_VERSION = 10
 INLINE_BYTES = 4096

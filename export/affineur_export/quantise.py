@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,22 +17,26 @@ from affineur.texts import Text
 from affineur_export.checkpoint import Checkpoint, passes
 from affineur_export.encoder import Encoder, Linear, layer_modules
 
-STRENGTHS = (0.5, 0.65, 0.8, 0.9)  # how much of an input channel's range moves into the weights
+STRENGTHS = (0.5, 0.7, 0.8, 0.9, 1.0)  # how much of an input channel's range moves into the weights
 OBSERVED_TOKENS = 10_000
-SAMPLED_ROWS = 384  # inputs of each product on which strengths are compared
-HEADROOM = 1.1  # for inputs a little larger than any observed
+SAMPLED_ROWS = 4000  # inputs kept for each product, to learn how its channels move together
+TRIAL_ROWS = 400  # of those, to compare strengths
+DAMPING = 0.05
+BLOCK = 64
+HEADROOM = 1.05  # for inputs a little larger than any observed
 
 
 @dataclass(frozen=True)
 class Quantised:
-    """y = (round(x * input_scales) @ weight) * scales + bias, with the rounded input clipped to a byte."""
+    """y = (round((x - centres) * input_scales) @ weight) * scales + bias, with the rounded input clipped to a byte."""
 
+    centres: Floats | None  # [inputs]
     input_scales: Floats  # [inputs]
     zero_point: int
     weight: NDArray[np.int8]  # [inputs, outputs]
     scales: Floats  # [outputs]
     bias: Floats  # [outputs]
-    error: float = 0.0  # squared, as a share of the output's variance
+    error: float  # squared, as a share of the output's variance
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def quantise(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) ->
     with torch.inference_mode(), progress_bar() as progress:
         seen = _observe(checkpoint, encoder, texts)
         for (depth, name), inputs in progress.track(seen.items(), description="Quantising"):
-            products[depth][name] = _best_product(getattr(encoder.layers[depth - 1], name), inputs)
+            products[depth][name] = _product(getattr(encoder.layers[depth - 1], name), inputs, name != "contract")
     return dict(products)
 
 
@@ -74,10 +78,10 @@ def _observe(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) ->
 
     hooks = []
     for depth, modules in enumerate(layer_modules(checkpoint), 1):
-        cls_only = depth == len(encoder.layers) and encoder.head is not None
-        for part in ("query", "mix", "expand", "contract"):
-            name = "query_key_value" if part == "query" and not cls_only else part
-            hooks.append(modules[part].register_forward_pre_hook(partial(watch, depth, name, cls_only)))
+        last = depth == len(encoder.layers) and encoder.head is not None
+        products = {"query": "query", "key": "key_value"} if last else {"query": "query_key_value"}
+        for part, name in (products | {part: part for part in ("mix", "expand", "contract")}).items():
+            hooks.append(modules[part].register_forward_pre_hook(partial(watch, depth, name, last and part != "key")))
     for run in passes(order, lengths, 1024):
         batch = checkpoint.pad([rows[row] for row in run])
         checkpoint.model(**batch)
@@ -93,30 +97,57 @@ def _observe(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) ->
     }
 
 
-def _best_product(linear: Linear, inputs: Inputs) -> Quantised:
+def _product(linear: Linear, inputs: Inputs, centred: bool) -> Quantised:
+    """Centring each channel costs a pass over the input, which the wide, one-sided output of GELU does not repay."""
     weight = torch.from_numpy(np.ascontiguousarray(linear.weight))
-    exact = inputs.sample @ weight
-    candidates = []
+    centres = (inputs.low + inputs.high) / 2 * centred
+    low, high, sample = inputs.low - centres, inputs.high - centres, inputs.sample - centres
+    trial_rows, trial_weight = sample[:: len(sample) // TRIAL_ROWS + 1], weight[:, ::4]
+    exact = trial_rows @ trial_weight
+    trials = []
     for strength in STRENGTHS:
-        product = _smoothed(weight, linear.bias, inputs, strength)
-        steps = (inputs.sample * torch.from_numpy(product.input_scales)).round()
-        steps = steps.clamp(-product.zero_point, 255 - product.zero_point)
-        errors = exact - steps @ torch.from_numpy(product.weight).float() * torch.from_numpy(product.scales)
-        # Rounding the weights shifts each output by a constant, which the bias takes back.
-        bias = product.bias + errors.mean(0).numpy()
-        candidates.append(replace(product, bias=bias, error=float(errors.var(0).sum() / (exact.var(0).sum() + 1e-12))))
-    return min(candidates, key=lambda product: product.error)
+        steps, zero_point = _input_steps(low, high, weight, strength)
+        scaled = trial_weight * steps[:, None]
+        scales = _output_scales(scaled)
+        errors = exact - (trial_rows / steps).round() @ (scaled / scales).round() * scales
+        trials.append((float(errors.var(0).sum() / (exact.var(0).sum() + 1e-12)), steps, zero_point))
+    error, steps, zero_point = min(trials, key=lambda trial: trial[0])
+    scaled = weight * steps[:, None]
+    scales = _output_scales(scaled)
+    rounded = _round_with_feedback(scaled / scales, sample / steps)
+    # The bias takes back the centring, and the constant shift that rounding the weights gives each output.
+    bias = linear.bias + (inputs.sample.mean(0) @ weight - (sample.mean(0) / steps) @ rounded * scales).numpy()
+    shifts = centres.numpy() if centred else None
+    return Quantised(shifts, (1 / steps).numpy(), zero_point, rounded.to(torch.int8).numpy(), scales.numpy(), bias, error)
 
 
-def _smoothed(weight: Any, bias: Floats, inputs: Inputs, strength: float) -> Quantised:
-    reach = torch.maximum(-inputs.low, inputs.high)
+def _input_steps(low: Any, high: Any, weight: Any, strength: float) -> tuple[Any, int]:
+    """Return the size of one step of the byte in each input channel, and the byte that stands for zero."""
+    reach = torch.maximum(-low, high)
     # A channel that stayed quiet on the sample may not stay so: it keeps at least a typical channel's range.
     reach = reach.clamp(min=max(float(reach.median()), 1e-4))
     smoothing = reach**strength / weight.abs().amax(1).clamp(min=1e-4) ** (1 - strength)
-    low = min(float((inputs.low / smoothing).min()), 0.0) * HEADROOM
-    high = max(float((inputs.high / smoothing).max()), 1e-4) * HEADROOM
-    step = (high - low) / 255
-    scaled = weight * (smoothing * step)[:, None]
-    scales = scaled.abs().amax(0).clamp(min=1e-12) / 127
-    rounded = (scaled / scales).round().to(torch.int8)
-    return Quantised((1 / (smoothing * step)).numpy(), round(-low / step), rounded.numpy(), scales.numpy(), bias)
+    bottom = min(float((low / smoothing).min()), 0.0) * HEADROOM
+    top = max(float((high / smoothing).max()), 1e-4) * HEADROOM
+    step = (top - bottom) / 255
+    return smoothing * step, round(-bottom / step)
+
+
+def _output_scales(weight: Any) -> Any:
+    return weight.abs().amax(0).clamp(min=1e-12) / 127
+
+
+def _round_with_feedback(weight: Any, sample: Any) -> Any:
+    """Round the rows in turn, each making up for the errors of earlier, correlated ones (Frantar et al., 2023, GPTQ)."""
+    sample = sample - sample.mean(0)
+    covariance = sample.T @ sample
+    covariance.diagonal().add_(DAMPING * covariance.diagonal().mean() + 1e-6)
+    upper = torch.linalg.cholesky(covariance.flip(0, 1)).flip(0, 1)  # covariance = upper @ upper.T
+    feedback = (upper / upper.diagonal()).T.contiguous()
+    rounded, errors = torch.empty_like(weight), torch.empty_like(weight)
+    for start in range(0, len(weight), BLOCK):
+        block = weight[start : start + BLOCK] + feedback[start : start + BLOCK, :start] @ errors[:start]
+        for row, wanted in enumerate(block, start):
+            rounded[row] = (wanted + feedback[row, start:row] @ errors[start:row]).round().clamp(-127, 127)
+            errors[row] = weight[row] - rounded[row]
+    return rounded

@@ -80,6 +80,14 @@ class Variant(Record):
     checks: Checks | None = None
 
 
+class Moses(Record):
+    """FlauBERT's words are split by Moses before BPE. A piece past the model's `vocabulary` is unknown."""
+
+    lowercase: bool
+    vocabulary: int
+    unknown_id: int
+
+
 class Manifest(Record):
     format: int = FORMAT
     route: Literal["packed", "padded"]
@@ -90,6 +98,7 @@ class Manifest(Record):
     max_tokens: int
     pad_id: int
     position_offset: int = 0
+    moses: Moses | None = None
     columns: Columns = Columns()
     variants: dict[Device, Variant]
     files: dict[FileName, str] = {}  # SHA-256
@@ -108,14 +117,14 @@ class Bundle:
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     def variant(self, device: Device) -> Variant:
-        """Return the variant for a device. A CPU can run any, if slowly; a GPU needs its own."""
+        """Return the variant for a device. A CPU can run any, if slowly; a GPU needs a single graph of floats."""
         variants = self.manifest.variants
-        if device == "cuda" and device not in variants:
+        if device == "cuda" and device not in variants and self.manifest.route == "packed":
             raise DeviceError(
                 f"{self.path} was exported for CPUs ({variants['cpu'].precision}), and would run poorly on a GPU. "
                 "Export one that runs well there: affineur export MODEL --out BUNDLE --precision fp16 --data FILE"
             )
-        return variants.get(device) or variants["cuda"]
+        return variants.get(device) or next(iter(variants.values()))
 
     def with_variant(self, variant: Variant) -> "Bundle":
         """Return this bundle with the variant of the same precision replaced. Nothing is written."""

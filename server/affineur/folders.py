@@ -32,6 +32,6 @@ def replacing_folder(target: Path, marker: str) -> Iterator[Path]:
     previous = target.rename(draft.with_name(f"{draft.name}.previous"))
     draft.rename(target)
     for entry in previous.iterdir():
-        if not (target / entry.name).exists() and entry.suffix not in (".onnx", ".weights", ".safetensors"):
+        if not (target / entry.name).exists() and entry.suffix not in (".onnx", ".weights", ".data", ".safetensors"):
             entry.rename(target / entry.name)
     shutil.rmtree(previous)

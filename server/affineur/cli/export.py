@@ -20,6 +20,12 @@ def export(
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp16 is for GPUs.")] = "auto",
     exits: Annotated[bool, typer.Option(help="Let easy texts leave at an early layer.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
+    portable: Annotated[
+        bool, typer.Option("--portable", help="Write a plain `input_ids, attention_mask -> logits` model.onnx.")
+    ] = False,
+    no_head: Annotated[
+        bool, typer.Option("--no-head", help="Keep the encoder alone, to embed texts and choose which to label.")
+    ] = False,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
@@ -36,5 +42,7 @@ def export(
         precision=precision,
         exits=exits,
         target_error=target_error,
+        portable=portable,
+        headless=no_head,
     )
     print(summarise(exporting.export(model, out, options)))

@@ -1,0 +1,120 @@
+import gc
+import pickle
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from affineur import Classifier
+from affineur.errors import InferenceError, InputError, ModelError
+from affineur.selection import STRATEGIES
+from tests import support
+
+readable = st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=300).filter(str.strip)
+
+
+def test_results_are_in_order_and_consistent(classifier):
+    rows = support.tickets()[900:]
+    results = classifier.classify([text for text, _ in rows], top_k=8)
+    assert np.mean([result.label == label for result, (_, label) in zip(results, rows, strict=True)]) > 0.8
+    for result in results:
+        first, second, *_ = result.top
+        assert (result.label, result.probability) == (first.label, first.probability)
+        assert result.margin == pytest.approx(first.probability - second.probability)
+        assert sum(candidate.probability for candidate in result.top) == pytest.approx(1)
+
+
+@given(st.lists(readable | st.sampled_from(support.texts(50)) | st.tuples(readable, readable), min_size=1, max_size=25))
+def test_a_text_does_not_depend_on_its_batch_mates(classifier, texts):
+    for depth in ("adaptive", "full"):
+        for text, together in zip(texts, classifier.classify(texts, depth), strict=True):
+            (alone,) = classifier.classify([text], depth)
+            assert (alone.label, alone.layers) == (together.label, together.layers)
+            assert alone.probability == pytest.approx(together.probability, abs=1e-5)
+
+
+def test_only_texts_past_the_limit_are_flagged_as_truncated(classifier):
+    results = classifier.classify(["colis " * 510, "colis " * 511, "colis " * 1_000_000], "full")
+    assert [result.truncated for result in results] == [False, True, True]
+    assert [result.probability for result in results] == pytest.approx([results[0].probability] * 3)
+
+
+def test_words_after_a_long_blank_are_still_read(classifier):
+    padded, plain = classifier.classify([" " * 300_000 + "mon colis est en retard", "mon colis est en retard"])
+    assert (padded.probability, padded.truncated) == (pytest.approx(plain.probability), False)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ("one string", "list of texts"),
+        (["a", " \n"], r"texts\[1\] is empty"),
+        ([None], "NoneType"),
+        (["a", "b", "\ud800"], r"texts\[2\].*surrogate"),
+    ],
+)
+def test_unreadable_texts_are_named(classifier, texts, message):
+    with pytest.raises(InputError, match=message):
+        classifier.classify(texts)
+
+
+def test_no_text_gives_no_result(classifier):
+    assert classifier.classify([]) == classifier.rank([], 3, "diversity") == []
+
+
+def test_ranking_starts_with_the_narrowest_margin_at_full_depth(classifier):
+    texts = support.texts(200)
+    ranked, results = classifier.rank(texts), classifier.classify(texts, "full")
+    assert [item.index for item in ranked] == np.argsort([result.margin for result in results]).tolist()
+    assert {item.layers for item in ranked} == {3}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_each_strategy_gives_k_different_texts(classifier, strategy):
+    assert len({item.index for item in classifier.rank(support.texts(100), 10, strategy)}) == 10
+
+
+def test_a_bundle_with_no_head_only_embeds(headless_bundle):
+    with Classifier(headless_bundle) as encoder:
+        assert encoder.embed(["a", "b"]).shape == (2, 64)
+        with pytest.raises(ModelError, match="no trained head"):
+            encoder.classify(["a"])
+
+
+def test_multi_label_results_list_every_label_over_its_threshold(multi_label_bundle):
+    for result in Classifier(multi_label_bundle).classify(support.texts(30)):
+        assert result.labels == [candidate.label for candidate in result.top if candidate.probability >= 0.5]
+
+
+def test_a_classifier_pickles_by_reference(classifier):
+    pickled = pickle.dumps(classifier)
+    assert len(pickled) < 500
+    assert pickle.loads(pickled).classify(["colis perdu"]) == classifier.classify(["colis perdu"])
+
+
+def test_threads_end_with_the_classifier(plain_bundle):
+    before = set(threading.enumerate())
+    classifier = Classifier(plain_bundle, threads=3)
+    workers = set(threading.enumerate()) - before
+    del classifier
+    gc.collect()
+    assert len(workers) == 3
+    assert not any(worker.is_alive() for worker in workers)
+
+
+def test_a_closed_classifier_says_so(plain_bundle):
+    with Classifier(plain_bundle) as classifier:
+        pass
+    with pytest.raises(InferenceError, match="closed"):
+        classifier.classify(["a"])
+
+
+def test_classifying_imports_nothing_heavy(bundle):
+    script = f"import sys, affineur; affineur.Classifier({str(bundle)!r}).classify(['a']); print(*sys.modules)"
+    modules = set(subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split())
+    assert "onnxruntime" in modules
+    assert not modules & {"torch", "transformers", "scipy", "sklearn", "sqlalchemy", "fastapi"}
