@@ -1,0 +1,72 @@
+"""Optimum on ONNX Runtime, and the graphs that it makes for other peers."""
+
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+from onnxruntime.quantization import quantize_dynamic
+from optimum.exporters.onnx import main_export
+from optimum.onnxruntime import (
+    AutoOptimizationConfig,
+    AutoQuantizationConfig,
+    ORTModelForSequenceClassification,
+    ORTOptimizer,
+)
+
+from .padded import Feeds, PaddedEngine, on_cpu
+from .worker import Settings
+
+
+class Engine(PaddedEngine):
+    def load(self, settings: Settings) -> tuple[str, str]:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = settings["threads"]
+        (graph,) = Path(self.folder).glob("*.onnx")
+        self._model = ORTModelForSequenceClassification.from_pretrained(
+            self.folder, file_name=graph.name, session_options=options, provider="CPUExecutionProvider"
+        )
+        provider = f"{self._model.session.get_providers()[0]} (Optimum {version('optimum')})"
+        return provider, on_cpu(settings["streams"], settings["threads"])
+
+    def forward(self, feeds: Feeds) -> Any:
+        return self._model(**feeds).logits
+
+
+def export(source: str, out: str) -> None:
+    main_export(source, out, task="text-classification", do_validation=False)
+
+
+def optimise(source: str, out: str) -> None:
+    ORTOptimizer.from_pretrained(source).optimize(AutoOptimizationConfig.O2(), out)
+
+
+def quantise(source: str, out: str, vnni: bool) -> None:
+    """Dynamic int8, with Optimum's recipe for this CPU. Infinity looks for the name `model_quantized.onnx`."""
+    recipe = "arm64" if platform.machine() in ("aarch64", "arm64") else "avx512_vnni" if vnni else "avx2"
+    config = getattr(AutoQuantizationConfig, recipe)(is_static=False, per_channel=True)
+    (graph,) = Path(source).glob("*.onnx")
+    # What ORTQuantizer calls, with one option that it does not pass on: type inference stops at O2's fused operators.
+    quantize_dynamic(
+        graph,
+        Path(out) / "model_quantized.onnx",
+        op_types_to_quantize=config.operators_to_quantize,
+        per_channel=config.per_channel,
+        reduce_range=config.reduce_range,
+        weight_type=config.weights_dtype,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )
+
+
+def halve(source: str, out: str) -> None:
+    """ONNX Runtime's own recipe for GPUs: its transformer fusions, the fast GELU, then fp16."""
+    from onnxruntime.transformers.fusion_options import FusionOptions
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    fusions = FusionOptions("bert")
+    fusions.enable_gelu_approximation = True
+    graph = optimize_model(str(Path(source) / "model.onnx"), "bert", optimization_options=fusions, opt_level=1)
+    graph.convert_float_to_float16(keep_io_types=True)
+    graph.save_model_to_file(str(Path(out) / "model.onnx"))

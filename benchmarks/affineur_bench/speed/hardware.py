@@ -1,0 +1,41 @@
+"""The machine and the software that the figures belong to."""
+
+import os
+import platform
+import re
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import onnxruntime
+import psutil
+
+from affineur.choices import Device
+from affineur.engine.cuda import gpu_name
+
+FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_int8", "asimddp", "i8mm", "bf16")
+
+
+def cpu_features() -> list[str]:
+    """Return the instruction sets that matter to int8 and bf16."""
+    present = _cpuinfo("flags|Features").split()
+    return [feature for feature in FEATURES if feature in present]
+
+
+def describe_machine(device: Device, threads: int) -> dict[str, str]:
+    machine = {
+        "CPU": _cpuinfo("model name") or platform.processor() or platform.machine(),
+        "Instructions": ", ".join(cpu_features()) or "unknown",
+        "Threads": f"{threads} of {os.cpu_count()}",
+        "Memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+        "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+        "Affineur": f"{version('affineur')}, on ONNX Runtime {onnxruntime.__version__}",
+    }
+    return machine | ({"GPU": gpu_name()} if device == "cuda" else {})
+
+
+@cache
+def _cpuinfo(field: str) -> str:
+    file = Path("/proc/cpuinfo")
+    found = re.search(rf"^(?:{field})\s*: (.*)", file.read_text(), re.MULTILINE) if file.exists() else None
+    return found[1] if found else ""

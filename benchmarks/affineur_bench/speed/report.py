@@ -1,0 +1,45 @@
+"""Results as one self-contained page."""
+
+from base64 import b64encode
+from html import escape
+
+from affineur.pages import page, section, table
+from affineur_bench.speed.plots import draw
+from affineur_bench.speed.results import Results
+from affineur_bench.speed.tables import KEY, SECTIONS, Table, by_model, models_table, ratios_table, rows_table
+
+STYLE = """<style>
+body { max-width: 84rem } p { max-width: 62rem } img { width: 100%; max-width: 62rem }
+h3, summary { font-size: 1rem; font-weight: 600; margin: 1rem 0 .3rem }
+.wide { overflow-x: auto; font-size: 13px } .wide td { white-space: nowrap } .wide th { vertical-align: bottom }
+.wide th, .wide td { padding-right: .8rem } .wide tr:hover td { background: #f5f7fa }
+</style>"""
+
+
+def render(results: Results) -> str:
+    parts = [STYLE]
+    if advice := results.advice:
+        parts.append(section(f"For {advice.budget_ms:g} ms: {advice.model or 'no answer'}", advice.reason))
+    if results.ratios:
+        meaning = (
+            "Our figure divided by the other's, from the same turns. Higher is better for a rate, lower for a time."
+        )
+        parts.append(section("Ratios", meaning, _wide(ratios_table(results))))
+    for name, (title, explanation) in SECTIONS.items():
+        content = []
+        if figure := draw(results, name, "svg"):
+            content.append(f'<img alt="Plot: {title}" src="data:image/svg+xml;base64,{b64encode(figure).decode()}">')
+        for model, rows in by_model(results, name):
+            figures = _wide(rows_table(rows))
+            folded = f"<details><summary>{escape(model)}: all {len(rows)} rows</summary>{figures}</details>"
+            content.append(folded if name == "grid" else f"<h3>{escape(model)}</h3>{figures}")
+        if content:
+            parts.append(section(title, explanation, *content))
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in (KEY, *results.notes))
+    parts.append(section("Method", results.method, remarks, _wide(models_table(results))))
+    parts.append(section("Hardware", "The figures hold for this machine only.", table([], results.machine.items())))
+    return page(f"Benchmark of {' and '.join(model.name for model in results.models)}", parts)
+
+
+def _wide(content: Table) -> str:
+    return f'<div class="wide">{table(content.header, content.lines)}</div>'
