@@ -61,16 +61,6 @@ def k_centre(vectors: Floats, k: int, first: int) -> Ints:
     return np.array(picked)
 
 
-def cluster(vectors: Floats, k: int) -> tuple[Ints, Floats]:
-    """Return each row's k-means cluster, and its distance to the centre. There must be `k` different rows."""
-    from sklearn.cluster import KMeans, kmeans_plusplus
-
-    # The seed is fixed so that the same request gets the same answer.
-    _, seeds = kmeans_plusplus(vectors.astype(np.float64), k, random_state=0, n_local_trials=1)
-    means = KMeans(k, init=vectors[seeds], max_iter=8).fit(vectors)
-    return means.labels_, np.linalg.norm(vectors - means.cluster_centers_[means.labels_], axis=1)
-
-
 def sketch(vectors: Floats, k: int) -> Floats:
     """Return float32 vectors, shortened by a random projection where `k` picks would be slow on whole ones."""
     vectors = vectors.astype(np.float32, copy=False)
@@ -79,13 +69,13 @@ def sketch(vectors: Floats, k: int) -> Floats:
     return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 64), np.float32)
 
 
-def originals(vectors: Floats, limit: int) -> Ints:
-    """Return the first `limit` rows that are not near-copies of an earlier one that was kept."""
+def originals(vectors: Floats, limit: int, known: Floats | None = None) -> Ints:
+    """Return the first `limit` rows that are near-copies neither of one another nor of a `known` vector."""
     sample = vectors[:: len(vectors) // 1000 + 1]
     mean = sample.mean(0)
     # A high quantile, because a flood of copies shrinks the average.
     near = NEAR_COPY * np.quantile(np.square(sample - mean).sum(1), 0.99)
-    rows, kept = np.empty(0, np.int64), vectors[:0]
+    rows, kept = np.empty(0, np.int64), vectors[:0] if known is None else known - mean
     for start in range(0, len(vectors), 256):
         block = vectors[start : start + 256] - mean
         fresh = ~_within(block, kept, near).any(1)
@@ -99,15 +89,41 @@ def originals(vectors: Floats, limit: int) -> Ints:
     return rows[:limit]
 
 
-def one_each(clusters: Ints, costs: Floats | Ints) -> Ints:
-    """Return the cheapest row of each cluster."""
-    order = np.argsort(costs, kind="stable")
-    return order[np.unique(clusters[order], return_index=True)[1]]
+def cover(likeness: Floats, weights: Floats, covered: Floats, k: int) -> Ints:
+    """Pick, each time, the candidate that most raises the texts' weighted likeness to their closest pick.
+
+    `likeness` is [candidates, texts], and `covered` [texts] is the likeness that each text starts with. This is greedy
+    facility location: gains only ever shrink, so a stale one is computed again only when it leads.
+    """
+    gains = np.maximum(likeness - covered, 0) @ weights
+    picked: list[int] = []
+    fresh = np.ones(len(gains), bool)
+    while len(picked) < min(k, len(gains)):
+        best = int(gains.argmax())
+        if fresh[best]:
+            picked.append(best)
+            gains[best], covered, fresh[:] = -1, np.maximum(covered, likeness[best]), False
+        else:
+            gains[best], fresh[best] = np.maximum(likeness[best] - covered, 0) @ weights, True
+    return np.array(picked, np.int64)
 
 
 def top_up(picked: Ints, rows: int, k: int) -> Ints:
     """Complete `picked` to `k` with the first of the other rows."""
     return np.concatenate([picked, np.setdiff1d(np.arange(rows), picked)[: k - len(picked)]])
+
+
+def _representatives(vectors: Floats, k: int) -> Ints:
+    """Return, in order, the row nearest to the centre of each k-means cluster. Row 0 stands for its own."""
+    from sklearn.cluster import KMeans, kmeans_plusplus
+
+    # The seed is fixed so that the same request gets the same answer.
+    _, seeds = kmeans_plusplus(vectors.astype(np.float64), k, random_state=0, n_local_trials=1)
+    means = KMeans(k, init=vectors[seeds], max_iter=8).fit(vectors)
+    distances = np.linalg.norm(vectors - means.cluster_centers_[means.labels_], axis=1)
+    distances[0] = -1
+    order = np.argsort(distances, kind="stable")
+    return np.sort(order[np.unique(means.labels_[order], return_index=True)[1]])
 
 
 def _within(vectors: Floats, others: Floats, squared_distance: float) -> Flags:
@@ -142,13 +158,13 @@ def _margin_diversity(pool: Pool, k: int, rng: np.random.Generator) -> Ints:
 
 
 def _margin_cluster(pool: Pool, k: int, rng: np.random.Generator) -> Ints:
-    """The most ambiguous text of each cluster of ambiguous texts (after Zhdanov, 2019). Near-copies come last."""
+    """A typical text of each cluster of ambiguous ones (after Zhdanov, 2019). Near-copies come last."""
     assert pool.vectors is not None
     window = _margin(pool, WINDOW, rng)
     vectors = sketch(pool.vectors[window], k)
     picked = originals(vectors, CLUSTER_SIZE * k)
     if len(picked) > k:
-        picked = np.sort(picked[one_each(cluster(vectors[picked], k)[0], picked)])
+        picked = picked[_representatives(vectors[picked], k)]
     return window[top_up(picked, len(window), k)]
 
 
