@@ -19,6 +19,7 @@ from affineur.texts import Columns, Examples, Text, duplicate_key
 from affineur_export.checkpoint import Checkpoint, load_classifier, load_encoder
 from affineur_export.description import describe, write_tokenizer
 from affineur_export.encoder import is_bert_shaped, read_encoder
+from affineur_export.exits.fit import add_exits
 from affineur_export.gate import Reference
 from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, write_general
 from affineur_export.graph import write_stages
@@ -74,6 +75,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         gate = _gate(checkpoint, draft, data, texts)
         trial = _choose_precision(gate, checkpoint, texts or data.texts, options, decisions)
         bundle, outputs = trial.bundle, trial.outputs
+        if options.exits and options.texts:
+            bundle, outputs = add_exits(trial, gate, checkpoint, texts, decisions)
         checks = gate.reference.compare(outputs).model_copy(update={"decisions": decisions})
         with open_classifier(bundle) as classifier:
             calibration = uncalibrated(0, options.target_error)

@@ -39,9 +39,7 @@ class Epoch:
     loss: float
 
 
-def fine_tune(
-    checkpoint: Checkpoint, rows: list[Row], targets: Any, split: Split, epochs: int, seed: int
-) -> Epoch:
+def fine_tune(checkpoint: Checkpoint, rows: list[Row], targets: Any, split: Split, epochs: int, seed: int) -> Epoch:
     """Train every layer in place, and leave the model at its best epoch."""
     model = checkpoint.model
     # Most of the vocabulary never occurs in a task's texts: updating its table costs time and gains nothing.
@@ -53,16 +51,14 @@ def fine_tune(
     groups = [{"params": encoder, "lr": rate}, {"params": head, "lr": max(rate, HEAD_LEARNING_RATE / 2)}]
 
     def forward(batch: Sequence[int]) -> Any:
-        with _mixed_precision(model.device):
+        with mixed_precision(model.device):
             return model(**checkpoint.pad([rows[row] for row in batch])).logits.float()
 
     lengths = [len(row["input_ids"]) for row in rows]
     return _fit(model, groups, forward, lengths, targets, split, epochs, seed)
 
 
-def fit_head(
-    checkpoint: Checkpoint, rows: list[Row], targets: Any, split: Split, epochs: int, seed: int
-) -> Epoch:
+def fit_head(checkpoint: Checkpoint, rows: list[Row], targets: Any, split: Split, epochs: int, seed: int) -> Epoch:
     """Train the head alone, on vectors that the frozen encoder computes once."""
     layers = head_layers(checkpoint.model)
     vectors = _head_inputs(checkpoint, layers[0], rows)
@@ -106,9 +102,7 @@ def _fit(
     batch_size = min(32, max(8, len(split.train) // 100))
     steps = epochs * math.ceil(len(split.train) / batch_size)
     optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (steps - step) / ((1 - WARM_UP) * steps), 1)
-    )
+    schedule = warm_up_then_decay(optimiser, steps)
     trained = [weight for group in groups for weight in group["params"]]
     rng = np.random.default_rng(seed)
     history: list[Epoch] = []
@@ -173,7 +167,13 @@ def _learning_rate(config: Any) -> float:
     return float(np.clip(1e-4 * 6 * 768 / (config.num_hidden_layers * config.hidden_size), 2e-5, 1e-4))
 
 
-def _mixed_precision(device: Any) -> Any:
+def warm_up_then_decay(optimiser: Any, steps: int) -> Any:
+    return torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / (WARM_UP * steps), (steps - step) / ((1 - WARM_UP) * steps), 1)
+    )
+
+
+def mixed_precision(device: Any) -> Any:
     """Use bf16 only where the hardware has it: emulated, it is several times slower than fp32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

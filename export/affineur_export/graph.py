@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from affineur.arrays import Floats
 from affineur.bundle import Stage
 from affineur.choices import Precision
 from affineur_export.encoder import Encoder, Head, Layer, Linear, Norm
@@ -21,37 +22,39 @@ Products = Mapping[str, Quantised]
 
 def write_stages(folder: Path, encoder: Encoder, precision: Precision, int8: Mapping[int, Products]) -> list[Stage]:
     """Write the model. A CPU gets one graph a layer, so that a text can leave after any; a GPU gets a single one."""
-    last = len(encoder.layers)
+    last, size = len(encoder.layers), encoder.words.shape[1]
     spans = [range(last + 1)] if precision == "fp16" else [range(depth, depth + 1) for depth in range(last + 1)]
     stages = []
     for span in spans:
         graph = Graph(np.float16 if precision == "fp16" else np.float32)
-        hidden = hidden_input(graph, encoder) if span[0] else embed(graph, encoder, half=precision != "fp32")
+        hidden = hidden_input(graph, size) if span[0] else embed(graph, encoder, half=precision != "fp32")
         for depth in range(max(span[0], 1), min(span[-1] + 1, last)):
             hidden = full_layer(graph, hidden, encoder.layers[depth - 1], encoder.heads, int8.get(depth, {}))
         if span[-1] < last:
-            graph.output("next_hidden", hidden, "T", encoder.words.shape[1])
+            graph.output("next_hidden", hidden, "T", size)
         else:
             answer(graph, hidden, encoder, int8.get(last, {}))
         stages.append(Stage(file=graph.save(folder / f"stage-{span[-1]}.onnx"), layers=span[-1]))
     return stages
 
 
-def hidden_input(graph: Graph, encoder: Encoder) -> str:
-    return graph.input("hidden", np.float32, "T", encoder.words.shape[1])
+def hidden_input(graph: Graph, size: int) -> str:
+    return graph.input("hidden", np.float32, "T", size)
 
 
 def embed(graph: Graph, encoder: Encoder, half: bool) -> str:
     """tokens [T, 3] -> [T, H]. With `half`, the vocabulary's table, most of a bundle's size, is stored in fp16."""
-    tokens = graph.input("tokens", np.int64, "T", 3)
-
-    def look_up(table: np.ndarray, column: int) -> str:
-        return graph.cast(graph.op("Gather", table, graph.op("Gather", tokens, column, axis=1)), graph.floats)
-
-    total = graph.op("Add", look_up(encoder.words.astype("f2" if half else "f4"), 0), look_up(encoder.positions, 1))
+    words = look_up(graph, encoder.words.astype(np.float16 if half else np.float32), 0)
+    total = graph.op("Add", words, look_up(graph, encoder.positions, 1))
     if encoder.types is not None:
-        total = graph.op("Add", total, look_up(encoder.types, 2))
+        total = graph.op("Add", total, look_up(graph, encoder.types, 2))
     return normalise(graph, total, encoder.norm)
+
+
+def look_up(graph: Graph, table: Floats, column: int) -> str:
+    """Each token's id (0), position (1) or type (2) -> its row of the table: [T, width]."""
+    indices = graph.op("Gather", graph.input("tokens", np.int64, "T", 3), column, axis=1)
+    return graph.cast(graph.op("Gather", table, indices), graph.floats)
 
 
 def full_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
@@ -138,7 +141,7 @@ def mean_tokens(graph: Graph, packed: str) -> str:
 
 
 def in_rows(graph: Graph, packed: str) -> str:
-    """[T, width] -> [B, L, width]. Slots past a text's end hold some other token, which must be masked."""
+    """[T, width] -> [B, L, width]. Slots past a text's end repeat its first token."""
     return graph.op("Gather", packed, slots(graph))
 
 

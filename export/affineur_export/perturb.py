@@ -6,13 +6,21 @@ import numpy as np
 
 from affineur.texts import Text, halves
 
+FOREIGN_SHARE = 0.1
+MAX_WORDS = 512  # no model reads more
 
-def perturb(texts: Sequence[Text], count: int, rng: np.random.Generator) -> list[Text]:
-    """Return `count` texts, each a given one with words dropped, replaced or added, or spliced with another."""
-    words = [[half.split() or [half] for half in halves(text)] for text in texts]
+
+def perturb(texts: Sequence[Text], count: int, rng: np.random.Generator, foreign: Sequence[str] = ()) -> list[Text]:
+    """Return `count` texts, each a given one with words dropped, replaced or added, or spliced with another.
+
+    The new words come from another of the texts or, now and then, from the `foreign` ones.
+    """
     made: list[Text] = []
-    for source, donor in rng.integers(len(texts), size=(count, 2)):
-        changed = [" ".join(_changed(half, words[donor][-1], rng)) for half in words[source]]
+    for source, other in rng.integers(len(texts), size=(count, 2)):
+        donor = " ".join(halves(texts[other])).split()[:MAX_WORDS]
+        if foreign and rng.random() < FOREIGN_SHARE:
+            donor = [foreign[at] for at in rng.integers(len(foreign), size=len(donor))]
+        changed = [" ".join(_changed(half.split()[:MAX_WORDS] or [half], donor, rng)) for half in halves(texts[source])]
         made.append(changed[0] if len(changed) == 1 else (changed[0], changed[1]))
     return made
 

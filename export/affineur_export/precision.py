@@ -22,7 +22,7 @@ from affineur_export.quantise import quantise
 
 FP32_TEXTS = 64  # enough to show that a graph is the same function
 ALONE_TEXTS = 48
-FP32_SHARES = (0, 1 / 8, 1 / 4, 1 / 2)  # of the products, starting with those that int8 disturbs most
+FP32_SHARES = (0, 1 / 24, 1 / 8, 1 / 4, 1 / 2)  # of the products, starting with those that int8 disturbs most
 
 
 @dataclass(frozen=True)

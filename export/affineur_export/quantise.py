@@ -118,7 +118,9 @@ def _product(linear: Linear, inputs: Inputs, centred: bool) -> Quantised:
     # The bias takes back the centring, and the constant shift that rounding the weights gives each output.
     bias = linear.bias + (inputs.sample.mean(0) @ weight - (sample.mean(0) / steps) @ rounded * scales).numpy()
     shifts = centres.numpy() if centred else None
-    return Quantised(shifts, (1 / steps).numpy(), zero_point, rounded.to(torch.int8).numpy(), scales.numpy(), bias, error)
+    return Quantised(
+        shifts, (1 / steps).numpy(), zero_point, rounded.to(torch.int8).numpy(), scales.numpy(), bias, error
+    )
 
 
 def _input_steps(low: Any, high: Any, weight: Any, strength: float) -> tuple[Any, int]:

@@ -32,6 +32,7 @@ class Exit(Record):
 
     file: FileName
     threshold: float
+    max_tokens: int  # a longer text is unlike any that it learnt from, and goes on
 
 
 class Stage(Record):

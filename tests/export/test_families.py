@@ -84,7 +84,11 @@ def flaubert(folder):
 FAMILIES = {
     "camembert": ("packed", lambda _: support.tiny_tokenizer(), {"type_vocab_size": 1}),
     "roberta": ("packed", lambda _: trained(transformers.RobertaTokenizer()), {"type_vocab_size": 1}),
-    "xlm-roberta": ("packed", lambda _: unigram(transformers.XLMRobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>"]), {}),
+    "xlm-roberta": (
+        "packed",
+        lambda _: unigram(transformers.XLMRobertaTokenizer, ["<s>", "<pad>", "</s>", "<unk>"]),
+        {},
+    ),
     "bert": ("packed", lambda _: word_piece(transformers.BertTokenizer), {}),
     "distilbert": ("packed", lambda _: word_piece(transformers.DistilBertTokenizer), {"hidden_dim": 128}),
     "flaubert": ("padded", flaubert, {"num_hidden_layers": 1}),
@@ -180,7 +184,9 @@ def test_a_portable_model_runs_without_affineur(tmp_path):
     assert [value.name for value in session.get_inputs()] == ["input_ids", "attention_mask"]
     batch = AutoTokenizer.from_pretrained(source)(TEXTS[:5], padding=True, return_tensors="np")
     (logits,) = session.run(None, {name: batch[name] for name in ("input_ids", "attention_mask")})
-    np.testing.assert_allclose(torch.tensor(logits).softmax(1), transformers_probabilities(source, TEXTS[:5]), atol=1e-4)
+    np.testing.assert_allclose(
+        torch.tensor(logits).softmax(1), transformers_probabilities(source, TEXTS[:5]), atol=1e-4
+    )
     assert str(support.ROOT).encode() not in (tmp_path / "portable" / "model.onnx").read_bytes()
 
 

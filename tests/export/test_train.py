@@ -80,7 +80,10 @@ def test_multi_label_pairs_train_export_and_calibrate(base, tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [([(f"t{n}", "same") for n in range(50)], "two different labels"), ([(f"t{n}", f"{n}") for n in range(50)], "column")],
+    [
+        ([(f"t{n}", "same") for n in range(50)], "two different labels"),
+        ([(f"t{n}", f"{n}") for n in range(50)], "column"),
+    ],
 )
 def test_a_file_that_cannot_teach_anything_is_refused(rows, message, base, tmp_path):
     with pytest.raises(InputError, match=message):

@@ -39,7 +39,7 @@ class Batch:
         if not self._layout:
             steps = np.arange(self.lengths.max())
             mask = steps < self.lengths[:, None]
-            slots = (starts(self.lengths)[:, None] + steps) * mask
+            slots = starts(self.lengths)[:, None] + steps * mask
             self._layout.update(lengths=self.lengths, mask=mask, slots=slots, places=np.flatnonzero(mask))
         return {name: self._feed(name) for name in names}
 

@@ -62,7 +62,7 @@ class Model:
         if not (adaptive and head and way_out):
             return None, batch
         early = head.run(batch)
-        done = early["margins"] >= way_out.threshold
+        done = (early["margins"] >= np.float64(way_out.threshold)) & (batch.lengths <= way_out.max_tokens)
         if not done.any():
             return None, batch
         return Answers(done, early["logits"][done], layers), None if done.all() else batch.select(~done)

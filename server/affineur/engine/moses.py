@@ -18,6 +18,8 @@ def word_splitter(settings: Moses) -> Callable[[str], str]:
 
     def split(text: str) -> str:
         text = unicodedata.normalize("NFC", text.replace("``", '"').replace("''", '"'))
-        return " ".join(words.tokenize(punctuation.normalize(text.lower() if settings.lowercase else text), escape=False))
+        return " ".join(
+            words.tokenize(punctuation.normalize(text.lower() if settings.lowercase else text), escape=False)
+        )
 
     return split
