@@ -8,7 +8,7 @@ PORT ?= 8000
 demo: install  ## Train, export and serve a French ticket classifier
 	$(BIN)/affineur demo --port $(PORT)
 
-test: lint  ## Every check and every test
+test: lint optimum  ## Every check and every test
 	$(BIN)/pytest
 
 lint: install
@@ -24,6 +24,11 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+.PHONY: label-studio
+
+label-studio: install .venv-label-studio/installed  ## Check the ML backend against the real Label Studio
+	AFFINEUR_TEST_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest tests/integrations/test_real_label_studio.py
+
 .PHONY: optimum peers bench-gpu
 
 optimum: .venv-optimum/installed  ## An environment with optimum-cli
@@ -33,4 +38,15 @@ peers: optimum .venv-openvino/installed .venv-infinity/installed  ## An environm
 .venv-%/installed: benchmarks/peers/%.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+bench-gpu: optimum .venv-gpu/installed  ## Time random-weight models of CamemBERT's shapes on a CUDA GPU
+	.venv-gpu/bin/affineur bench --device cuda --shape camembert,distilcamembert --section throughput,single,grid \
+		--out bench-gpu.json --report bench-gpu.html
+
+.venv-gpu/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[bench]"
+	$(@D)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]"
 	touch $@

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from typing import TYPE_CHECKING
 
 from affineur.annotation.collector import Collector
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from affineur.annotation.served import ServedQueue
 
 IDLE_SECONDS = 1.0
+BREATH_SECONDS = 0.05  # between two steps of a backlog: long enough to see whether requests need the cores
+BUSY_SHARE = 0.6  # of the cores
 RETRY_SECONDS = 5.0
 STOP_SECONDS = 10.0
 
@@ -64,9 +67,13 @@ class Attendant:
 
     def _attend(self) -> None:
         pause, reported = IDLE_SECONDS, ""
-        while not self._stopping.wait(pause):
+        while True:
+            used = time.process_time()
+            if self._stopping.wait(pause):
+                return
+            busy = time.process_time() - used > BUSY_SHARE * self._classifier.threads * pause
             try:
-                pause, reported = 0 if self.open().work() else IDLE_SECONDS, ""
+                pause, reported = BREATH_SECONDS if self.open().work(busy) else IDLE_SECONDS, ""
             except OverloadedError:
                 pause = IDLE_SECONDS
             except Exception as error:

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from affineur.annotation import sample, scoring
 from affineur.annotation.options import AUDIT_SHARE
-from affineur.annotation.queue import Turn, with_metadata
+from affineur.annotation.queue import Turn, on_lease, with_metadata
 from affineur.annotation.records import Lease
+from affineur.annotation.shortlist import LENGTH, UNCLUSTERED
 from affineur.annotation.tables import answers, items, shortlist, texts
 from affineur.results import Candidate
 
@@ -48,6 +49,10 @@ def release(turn: Turn, annotator: str, ids: Sequence[str]) -> int:
     return len(mine)
 
 
+def count(turn: Turn) -> int:
+    return turn.count(texts, on_lease(turn))
+
+
 def _available(turn: Turn, annotator: str) -> sa.ColumnElement[bool]:
     skips = sa.exists().where(
         answers.c.text_id == texts.c.id,
@@ -59,17 +64,17 @@ def _available(turn: Turn, annotator: str) -> sa.ColumnElement[bool]:
     return texts.c.answer_id.is_(None) & free & ~skips.correlate(texts)
 
 
-def _from_shortlist(turn: Turn, count: int, available: sa.ColumnElement[bool]) -> list[int]:
+def _from_shortlist(turn: Turn, k: int, available: sa.ColumnElement[bool]) -> list[int]:
     """Take each text from the cluster that has the fewest on lease. So a cluster is shared only when all are busy."""
-    held = (texts.c.queue_id == turn.queue_id) & (texts.c.held_until > turn.now)
-    load = Counter(turn.values(sa.select(shortlist.c.cluster).join_from(texts, shortlist).where(held)))
+    load = Counter(turn.values(sa.select(shortlist.c.cluster).join_from(texts, shortlist).where(on_lease(turn))))
+    load[UNCLUSTERED] += LENGTH  # after any cluster, however busy
     query = sa.select(shortlist.c.text_id, shortlist.c.cluster).join(texts)
     query = query.where(shortlist.c.queue_id == turn.queue_id, available).order_by(shortlist.c.position)
     costs = {}
     for text_id, cluster in turn.rows(query.limit(WINDOW)):
         costs[text_id] = load[cluster]
         load[cluster] += 1
-    return sorted(costs, key=costs.__getitem__)[:count]
+    return sorted(costs, key=costs.__getitem__)[:k]
 
 
 def _suggestions(turn: Turn, ids: Sequence[int], top_k: int) -> dict[int, list[Candidate]]:

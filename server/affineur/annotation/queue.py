@@ -115,6 +115,10 @@ class Queue:
             yield Turn(connection, state, connection.execute(sa.select(self.database.clock)).scalar_one())
 
 
+def on_lease(turn: Turn) -> sa.ColumnElement[bool]:
+    return sa.and_(texts.c.queue_id == turn.queue_id, texts.c.held_until > turn.now)
+
+
 def text_of(row: Row) -> Text:
     text: Text = row.text if row.text_pair is None else (row.text, row.text_pair)
     return text

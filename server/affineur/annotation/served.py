@@ -30,6 +30,7 @@ from affineur.scores import Scores
 from affineur.texts import Text
 
 CHUNK = 256  # texts stored or scored in one step of the background work
+TRICKLE = 8  # texts scored in one step while requests keep the cores busy
 RANKING_SHARE = 0.01  # of the time, at most, goes to rebuilding the shortlist in the background
 
 
@@ -85,7 +86,7 @@ class ServedQueue:
         with self.queue.reading() as turn:
             short = shortlist.length(turn) < k
         if short:  # the background work has not caught up with a new model or a new file
-            self.score(Priority.BULK)
+            self.score(CHUNK, Priority.BULK)
             self.rank()
         with self.queue.writing() as turn:
             return leases.lease(turn, annotator, k, top_k, self._options.lease_seconds, np.random.default_rng())
@@ -131,18 +132,17 @@ class ServedQueue:
         with self.queue.reading() as turn:
             return stats.stats(turn)
 
-    def work(self) -> bool:
+    def work(self, busy: bool = False) -> bool:
         """Do one bounded step of the background work, and return whether more is waiting.
 
         What is left to do is read from the database each time, so any process resumes where another stopped.
-        Storing keeps pace with scoring, which gives way to requests: under load, it is the buffer that overflows.
         """
-        stored, scored = self.store_collected(CHUNK), self.score(Priority.BACKGROUND)
-        if (began := time.monotonic()) > self._rested_at:
+        stored, scored = self.store_collected(CHUNK), self.score(TRICKLE if busy else CHUNK, Priority.BACKGROUND)
+        if (began := time.monotonic()) > self._rested_at and (not busy or self._in_use()):
             spent = time.thread_time()
             self.rank()
             self._rested_at = began + (time.thread_time() - spent) / RANKING_SHARE
-        return max(stored, scored) >= CHUNK
+        return max(stored, scored) >= CHUNK and not busy
 
     def store_collected(self, limit: int | None = None) -> int:
         if self._collector is None:
@@ -155,13 +155,13 @@ class ServedQueue:
                 self._collector.cutoff = turn.state.audit_cutoff
         return len(harvest.items)
 
-    def score(self, priority: Priority) -> int:
+    def score(self, count: int, priority: Priority) -> int:
         """Score the next texts that need it, if this is the queue's model, and return how many there were."""
         classifier = self.classifier
         with self.queue.reading() as turn:
             if turn.scorer is None or turn.scorer.version != classifier.version:
                 return 0
-            start, (rows, reached) = turn.state.scored_to, scoring.next_to_score(turn, CHUNK)
+            start, (rows, reached) = turn.state.scored_to, scoring.next_to_score(turn, count)
         if reached > start:
             scores = _score(classifier, [text_of(row) for row in rows], priority)
             with self.queue.writing() as turn:
@@ -177,6 +177,10 @@ class ServedQueue:
                 stale = shortlist.is_stale(turn)
             if stale:
                 shortlist.rebuild(self.queue, np.random.default_rng())
+
+    def _in_use(self) -> bool:
+        with self.queue.reading() as turn:
+            return leases.count(turn) > 0
 
     def close(self) -> None:
         self.queue.database.close()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from affineur.annotation import scoring
+from affineur.annotation import leases, scoring
 from affineur.annotation.labels import CURRENT, has_label
 from affineur.annotation.queue import Row, Scorer, Turn
 from affineur.annotation.records import Audit, Calibrated, Collected, Stats
@@ -38,7 +38,7 @@ def stats(turn: Turn) -> Stats:
         labels=state.labels,
         capacity=state.capacity,
         pending=state.pending,
-        leased=turn.count(texts, texts.c.queue_id == turn.queue_id, texts.c.held_until > turn.now),
+        leased=leases.count(turn),
         unscored=turn.count(texts, scoring.unscored(turn)),
         labelled=origins.total(),
         none_of_these=none,

@@ -5,6 +5,7 @@ from tests.queues import add, label, labelled, lease, post, served, settle, stat
 
 from affineur.annotation import sample, tables
 from affineur.annotation.stats import calibration
+from affineur.results import Result
 
 TRUTH = dict(support.tickets())
 
@@ -73,8 +74,7 @@ def test_the_sample_stays_bounded_and_even_over_long_traffic(bundle, db, monkeyp
     monkeypatch.setattr(sample, "RESERVE", 60)
     texts = [f"Duplicata de facture {number}" for number in range(3000)]
     with queues.application(bundle, db, collect=True) as client:
-        result = client.service.classifier.classify(["merci"])[0]
-        confident = type(result)("a", 1, 1, False, False, 1, [], None)
+        confident = Result("a", 1, 1, False, False, 1, [], None)
         for start in range(0, 3000, 300):
             client.service.attendant.collector.offer(texts[start : start + 300], [confident] * 300)
             served(client).store_collected()

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from tests import queues, support
@@ -84,3 +85,19 @@ def test_only_add_creates_a_database(arguments, tmp_path):
     with pytest.raises(NotFoundError):
         queue(str(tmp_path / "typo.db"), *arguments)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, checkpoint, tmp_path, monkeypatch):
+    shutil.copytree(checkpoint, tmp_path / "demo" / "checkpoint")
+    copy, started = shutil.copytree(bundle, tmp_path / "demo" / "bundle"), []
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setattr("affineur_export.demo.demo_bundle", lambda: copy)
+    monkeypatch.setattr("affineur.api.server.run", lambda settings, greeting: started.append((settings, greeting)))
+    for _ in range(2):
+        CliRunner().invoke(app, ["demo"], catch_exceptions=False)
+    settings, greeting = started[-1]
+    assert "http://here/annotate" in greeting("http://here")
+    assert not (tmp_path / "affineur" / "queue.db").exists()
+    with queues.application(copy, settings.queue.db) as client:
+        assert len(queues.lease(client)) == 10
+        assert queues.stats(client)["pending"] == len(read_examples(checkpoint / "held_out.jsonl").texts)

@@ -9,6 +9,7 @@ from tests.queues import add, label, labelled, lease, post, served, settle, stat
 
 from affineur.annotation import tables
 from affineur.annotation.collector import OVERHEAD, Collector
+from affineur.annotation.served import TRICKLE
 from affineur.results import Result
 
 
@@ -113,6 +114,15 @@ def test_collecting_evicts_the_oldest_but_no_text_that_is_leased_labelled_or_add
         kept, figures = stored_texts(client), stats(client)
     assert {item["text"] for item in held} | {"ajouté à la main", *texts[120:]} <= kept
     assert (figures["pending"], figures["labelled"], len(kept), figures["collected"]["evicted"]) == (40, 1, 41, 99)
+
+
+def test_a_busy_server_stores_what_it_collects_and_scores_it_later(plain_bundle, tmp_path):
+    with queues.application(plain_bundle, str(tmp_path / "q.db"), collect=True) as client:
+        classify(client, support.texts(100))
+        served(client).work(busy=True)
+        assert (stats(client)["pending"], stats(client)["unscored"]) == (100, 100 - TRICKLE)
+        settle(client)
+        assert stats(client)["unscored"] == 0
 
 
 def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(plain_bundle, db):

@@ -20,10 +20,11 @@ def test_a_lease_holds_ambiguous_texts_with_the_models_own_probabilities(client,
     items = lease(client)
     active = [item for item in items if item["top"] is not None]
     assert (len(items), len(active)) == (10, 9)
-    first_quartile = statistics.quantiles([result.margin for result in results.values()])[0]
+    first_quartile, median, _ = statistics.quantiles([result.margin for result in results.values()])
+    assert statistics.mean(results[item["text"]].margin for item in active) < first_quartile
     for item in active:
         result = results[item["text"]]
-        assert result.margin <= first_quartile
+        assert result.margin < median
         assert [each["probability"] for each in item["top"]] == pytest.approx([c.probability for c in result.top], 1e-3)
         assert 890 < (datetime.fromisoformat(item["expires_at"]) - datetime.now(UTC)).total_seconds() <= 901
 

@@ -27,7 +27,8 @@ def edited(bundle, folder, **changes):
 
 
 def test_processes_that_start_together_migrate_once_to_the_declared_tables(db):
-    code = "import sys; from affineur.annotation import database as d, options as o; input(); d.Database(o.locate(sys.argv[1]))"
+    code = "import sys; from affineur.annotation import database, options; input(); "
+    code += "database.Database(options.locate(sys.argv[1]))"
     starters = [subprocess.Popen([sys.executable, "-c", code, db], stdin=subprocess.PIPE) for _ in range(3)]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda starter: starter.communicate(b"\n"), starters))

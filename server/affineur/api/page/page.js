@@ -117,6 +117,7 @@ function drawTicket() {
   $("reading").classList.toggle("long", $("reading").textContent.length > LONG_TEXT);
   $("hint").textContent = `${audit ? say("auditHelp") : ""} ${say(session.stats.multi_label ? "pickAll" : "pickOne")}`;
   drawLabels();
+  if (!keyed().length && document.activeElement !== $("trial")) $("search").focus({ preventScroll: true });
 }
 
 function drawProgress({ labelled, pending, by_annotator, audit }) {
@@ -125,10 +126,8 @@ function drawProgress({ labelled, pending, by_annotator, audit }) {
   Object.assign($("progress"), { max: labelled + pending || 1, value: labelled });
   $("yours").textContent = number(new Map(Object.entries(by_annotator)).get(session.annotator) ?? 0);
   const known = audit.accuracy !== null;
-  $("accuracy").textContent = known ? percent(audit.accuracy) : "–";
-  $("interval").textContent = known
-    ? say("interval", ...audit.accuracy_interval.map(percent), number(audit.draws))
-    : say("noAudit");
+  $("accuracy").textContent = known ? audit.accuracy_interval.map(percent).join("–") : "–";
+  $("interval").textContent = known ? say("interval", number(audit.draws)) : say("noAudit");
 }
 
 function drawRecent() {
@@ -199,7 +198,7 @@ function onSearchKey(event) {
     drawLabels();
   } else if (event.key === "Enter" && $("search").value.trim() && found[cursor]) choose(found[cursor]);
   else if (event.key === "Escape") leaveSearch();
-  else return;
+  else if (event.key !== "/" || $("search").value) return; // typed out of habit when the search already had the focus
   event.preventDefault();
 }
 

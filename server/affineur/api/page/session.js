@@ -87,7 +87,7 @@ export class Session {
   }
 
   async #refill() {
-    if (this.#leasing || this.hand.length > REFILL_AT) return;
+    if (this.#leasing || this.#closed || this.hand.length > REFILL_AT) return;
     this.#leasing = true;
     const request = { annotator: this.annotator, k: BATCH, top_k: SUGGESTIONS };
     const leased = await this.#attempt("queue/leases", request);
@@ -116,6 +116,6 @@ export class Session {
       if (!saved && !refused) await new Promise((resume) => setTimeout(resume, RETRY_MS));
     }
     this.#sending = false;
-    this.#count();
+    this.refresh();
   }
 }
