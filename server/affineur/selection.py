@@ -69,12 +69,14 @@ def sketch(vectors: Floats, k: int) -> Floats:
     return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 64), np.float32)
 
 
-def originals(vectors: Floats, limit: int, known: Floats | None = None) -> Ints:
+def originals(vectors: Floats, limit: int, known: Floats | None = None, radius: float = NEAR_COPY) -> Ints:
     """Return the first `limit` rows that are near-copies neither of one another nor of a `known` vector."""
+    if not len(vectors):
+        return np.empty(0, np.int64)
     sample = vectors[:: len(vectors) // 1000 + 1]
     mean = sample.mean(0)
     # A high quantile, because a flood of copies shrinks the average.
-    near = NEAR_COPY * np.quantile(np.square(sample - mean).sum(1), 0.99)
+    near = radius * np.quantile(np.square(sample - mean).sum(1), 0.99)
     rows, kept = np.empty(0, np.int64), vectors[:0] if known is None else known - mean
     for start in range(0, len(vectors), 256):
         block = vectors[start : start + 256] - mean

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from affineur.cli import bench, calibrate, classify, demo, evaluate, export, queue, rank, serve, train
+from affineur.cli import bench, calibrate, classify, demo, evaluate, export, queue, rank, serve, simulate, train
 from affineur.errors import AffineurError
 from affineur.progress import note
 
@@ -28,6 +28,7 @@ app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(classify.classify)
 app.command()(rank.rank)
+app.command()(simulate.simulate)
 app.command()(bench.bench)
 app.add_typer(queue.app, name="queue")
 
