@@ -93,18 +93,21 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
         return Review(reason=reason, labels_missing=needed - rows)
     order = np.argsort(-margins, kind="stable")
     descending, mistakes = margins[order], wrong[order].cumsum()
+    with_ties = np.searchsorted(-descending, -descending, side="right")  # equal margins are accepted together
     share = (1 - CONFIDENCE) / len(SEARCH_STARTS)
     earliest = trials_needed(target_error, 1 - share)
     starts = Counter(min(rows, max(earliest, round(start * rows))) for start in SEARCH_STARTS)
     threshold, risk = None, 0.0
     for count in sorted({*starts, *range(min(starts), rows, max(5, rows // 200)), rows}):
         risk += share * starts[count]
-        accepted = int(np.searchsorted(-descending, -descending[count - 1], side="right"))  # with its ties
+        accepted = int(with_ties[count - 1])
         if risk and upper_bound(int(mistakes[accepted - 1]), accepted, 1 - risk) <= target_error:
             threshold = float(descending[count - 1])
         else:
             risk = 0.0
-    return Review(threshold=threshold) if threshold is not None else _uncertified(mistakes, list(starts), target_error)
+    if threshold is None:
+        return _uncertified(mistakes, [int(with_ties[start - 1]) for start in starts], target_error)
+    return Review(threshold=threshold)
 
 
 def _uncertified(mistakes: Ints, starts: list[int], target_error: float) -> Review:

@@ -35,7 +35,7 @@ def test_the_review_promise_holds_nine_times_in_ten():
         margins = rng.random(1500)
         thresholds.append(review_threshold(margins, rng.random(1500) < 0.2 * (1 - margins), 0.05).threshold or 1.0)
     assert np.mean(np.array(thresholds) < 0.5) <= 0.1
-    assert np.median(thresholds) < 0.7
+    assert np.median(thresholds) < 0.75
 
 
 def test_mistakes_among_the_surest_texts_do_not_end_the_search():

@@ -1,0 +1,58 @@
+import random
+
+import numpy as np
+import pytest
+
+from affineur.guard import Guard
+from affineur.probabilities import near_ties
+from tests import support
+
+
+@pytest.fixture(scope="module")
+def shifted(classifier):
+    """Traffic that has drifted to scrambled mixes of tickets, one in five of which misleads the first exit."""
+    rng, tickets = random.Random(0), [text.split() for text in support.texts()]
+    mixes = [rng.choice(tickets) + rng.choice(tickets) + rng.choice(tickets) for _ in range(6000)]
+    texts = [" ".join(rng.sample(words, min(8, len(words)))) for words in mixes]
+    early, full = (classifier.score(texts, depth).logits for depth in ("adaptive", "full"))
+    misled = np.flatnonzero((early.argmax(1) != full.argmax(1)) & ~near_ties(full, None))
+    return [texts[rng.choice(misled)] if row % 5 == 0 else texts[row] for row in range(500)]
+
+
+def watch(guard, classifier, texts):
+    for start in range(0, len(texts), 50):
+        part = texts[start : start + 50]
+        if rerun := guard.watch(part, classifier.score(part, guard.depth("adaptive"))):
+            rerun.result()
+
+
+def test_familiar_traffic_keeps_the_exits_open(classifier):
+    guard = Guard(classifier, 0.5, random.Random(0))
+    watch(guard, classifier, support.texts())
+    status = guard.status()
+    assert (guard.depth("adaptive"), status.tripped) == ("adaptive", False)
+    assert 600 < status.sampled < 800
+    assert status.disagreement < 0.01
+
+
+def test_one_disagreement_is_not_enough(classifier, shifted):
+    guard = Guard(classifier, 1)
+    watch(guard, classifier, shifted[:1])
+    support.until(lambda: guard.status().disagreements == 1)
+    assert guard.depth("adaptive") == "adaptive"
+
+
+def test_shifted_traffic_sends_the_server_back_to_full_depth(bundle, shifted, tmp_path):
+    def depths():
+        return {r["layers"] for r in server.post("/v1/classify", json={"texts": support.texts(99)}).json()["results"]}
+
+    with support.serving(bundle, "--guard-share", 0.3, scratch=tmp_path) as server:
+        assert 0 in depths()
+        for start in range(0, len(shifted), 10):
+            server.post("/v1/classify", json={"texts": shifted[start : start + 10]})
+        support.until(lambda: server.get("/v1/model").json()["depth"] == "full")
+        guard = server.get("/v1/model").json()["guard"]
+        assert guard["tripped"]
+        assert guard["disagreement"] > guard["budget"]
+        assert depths() == {3}
+        support.until(lambda: "serving at full depth" in server.log.read_text())
