@@ -123,7 +123,7 @@ class Contender:
 
 
 def start_contenders(workload: Workload, peers: Sequence[Peer], plan: Plan, stack: ExitStack) -> list[Contender]:
-    """Start the bundle at each depth that it has and every peer, and record their answers. `stack` ends them."""
+    """Start the bundle at each depth that it has and every peer. `stack` ends them."""
     contenders = []
 
     def start(name: str, module: str, folder: Path, peer: Peer | None = None, **options: object) -> None:
@@ -140,6 +140,4 @@ def start_contenders(workload: Workload, peers: Sequence[Peer], plan: Plan, stac
     for contender in contenders:
         contender.provider, contender.device = contender.worker.receive()
         contender.worker.suspend()
-    for contender in contenders:
-        _ = contender.fidelity  # with the first settings, so that a peer's stored answers do not depend on tuning
     return contenders

@@ -6,18 +6,22 @@ from html import escape
 from affineur.pages import page, section, table
 from affineur_bench.speed.plots import draw
 from affineur_bench.speed.results import Results
-from affineur_bench.speed.tables import KEY, SECTIONS, Table, by_model, models_table, ratios_table, rows_table
+from affineur_bench.speed.tables import COLUMNS, KEY, SECTIONS, Table, by_model, models_table, ratios_table, rows_table
 
-STYLE = """<style>
-body { max-width: 84rem } p { max-width: 62rem } img { width: 100%; max-width: 62rem }
+STYLE = """
+body { max-width: 88rem } p { max-width: 62rem } img { width: 100%; max-width: 62rem }
 h3, summary { font-size: 1rem; font-weight: 600; margin: 1rem 0 .3rem }
 .wide { overflow-x: auto; font-size: 13px } .wide td { white-space: nowrap } .wide th { vertical-align: bottom }
 .wide th, .wide td { padding-right: .8rem } .wide tr:hover td { background: #f5f7fa }
-</style>"""
+"""
+# A table with the class r3 has figures in its third column.
+ALIGNMENT = "".join(f".r{n} tr > :nth-child({n}) {{ text-align: right }}" for n in range(1, len(COLUMNS) + 1))
 
 
 def render(results: Results) -> str:
-    parts = [STYLE]
+    machine = results.machine
+    where = f"{machine.get('GPU', machine['CPU'])}, {machine['Threads']} threads. {results.method}"
+    parts = [f"<style>{STYLE}{ALIGNMENT}</style><p>{escape(where)}</p>"]
     if advice := results.advice:
         parts.append(section(f"For {advice.budget_ms:g} ms: {advice.model or 'no answer'}", advice.reason))
     if results.ratios:
@@ -32,14 +36,16 @@ def render(results: Results) -> str:
         for model, rows in by_model(results, name):
             figures = _wide(rows_table(rows))
             folded = f"<details><summary>{escape(model)}: all {len(rows)} rows</summary>{figures}</details>"
-            content.append(folded if name == "grid" else f"<h3>{escape(model)}</h3>{figures}")
+            heading = f"<h3>{escape(model)}</h3>" * (len(results.models) > 1)
+            content.append(folded if name == "grid" else heading + figures)
         if content:
             parts.append(section(title, explanation, *content))
-    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in (KEY, *results.notes))
-    parts.append(section("Method", results.method, remarks, _wide(models_table(results))))
+    remarks = "".join(f"<p>{escape(remark)}</p>" for remark in results.notes)
+    parts.append(section("Reading the tables", KEY, remarks, _wide(models_table(results))))
     parts.append(section("Hardware", "The figures hold for this machine only.", table([], results.machine.items())))
     return page(f"Benchmark of {' and '.join(model.name for model in results.models)}", parts)
 
 
 def _wide(content: Table) -> str:
-    return f'<div class="wide">{table(content.header, content.lines)}</div>'
+    right = " ".join(f"r{column + 1}" for column in range(len(content.header)) if content.numeric(column))
+    return f'<div class="wide {right}">{table(content.header, content.lines)}</div>'

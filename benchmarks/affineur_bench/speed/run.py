@@ -41,6 +41,9 @@ def benchmark(sources: Sequence[Source], shapes: Sequence[str], plan: Plan, prep
         workloads = [Workload(name, *source, plan) for name, source in zip(names, sources, strict=True)]
         called, served = [peer for peer in peers if not peer.serves], [peer for peer in peers if peer.serves]
         contenders = [each for workload in workloads for each in start_contenders(workload, called, plan, stack)]
+        for contender in contenders:
+            if contender.peer or not prepare_only:
+                _ = contender.fidelity  # before tuning, on which a peer's stored answers must not depend
         rows: list[Row] = []
         if prepare_only:
             for converted in filter(None, (workload.converted for workload in workloads)):

@@ -1,5 +1,6 @@
 """Results as tables of text, for the terminal and for the report."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,9 @@ class Table:
     header: list[str]
     lines: list[list[str]]
 
+    def numeric(self, column: int) -> bool:
+        return all(re.fullmatch(r"[\d,.]*[%x]?", line[column]) for line in self.lines)
+
 
 def number(value: float | None) -> str:
     """Write a figure with about three significant digits."""
@@ -45,7 +49,7 @@ def _percentile(name: str) -> Callable[[Row], str]:
 
 
 def _stage(name: str) -> Callable[[Row], str]:
-    return lambda row: number((row.stages or {}).get(name))
+    return lambda row: number(row.stages[name]) if row.offered and row.stages else ""
 
 
 COLUMNS: dict[str, Callable[[Row], str]] = {
@@ -106,7 +110,9 @@ def print_results(results: Results) -> None:
     console = Console(width=400, markup=False, emoji=False, highlight=False)
 
     def show(title: str, table: Table) -> None:
-        drawn = RichTable(*table.header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for column, name in enumerate(table.header):
+            drawn.add_column(name, justify="right" if table.numeric(column) else "left")
         for line in table.lines:
             drawn.add_row(*line)
         console.print(f"\n{title}", style="bold")
