@@ -34,7 +34,7 @@ class Database:
         self.name, self._sqlite = shown(location), isinstance(location, Path)
         if read_only and isinstance(location, Path) and not location.exists():
             raise self._empty()
-        with self._failures():
+        with self._failures(OSError):
             self._engine = _sqlite(location, read_only) if isinstance(location, Path) else _postgresql(location)
         # Leases expire by the database's clock, on which every replica agrees.
         self.clock = sa.literal_column(CLOCKS[self._engine.name], sa.Double)
@@ -84,12 +84,13 @@ class Database:
             connection.commit()
 
     @contextmanager
-    def _failures(self) -> Iterator[None]:
+    def _failures(self, *others: type[Exception]) -> Iterator[None]:
+        failures: tuple[type[Exception], ...] = (exc.DBAPIError, exc.TimeoutError, *others)
         try:
             yield
         except (exc.IntegrityError, exc.DataError):
             raise
-        except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
+        except failures as error:
             reason = str(getattr(error, "orig", error)).partition("\n")[0]  # later lines may quote a row
             raise UnavailableError(
                 f"The queue's database, {self.name}, cannot be used: {reason}. Mend that, or choose another with --db."

@@ -43,9 +43,11 @@ def take(turn: Turn, count: int, available: sa.ColumnElement[bool]) -> list[int]
     if not count:
         return []
     mine = draws.c.queue_id == turn.queue_id
-    query = sa.select(draws.c.text_id, sa.func.min(draws.c.key).label("key")).where(mine)
-    query = query.where(sa.exists().where(texts.c.id == draws.c.text_id, available))
-    found = turn.rows(query.group_by(draws.c.text_id).order_by("key").limit(count))
-    reached = found[-1].key if len(found) == count else 1.0
+    query = sa.select(draws.c.text_id, draws.c.key).join(texts).where(mine, available).order_by(draws.c.key)
+    keys: dict[int, float] = {}
+    while len(keys) < count and (rows := turn.rows(query.where(texts.c.id.not_in([*keys])).limit(count - len(keys)))):
+        for text_id, key in rows:
+            keys.setdefault(text_id, key)
+    reached = max(keys.values()) if len(keys) == count else 1.0
     turn.connection.execute(draws.update().where(mine, ~draws.c.taken, draws.c.key <= reached).values(taken=True))
-    return [row.text_id for row in found]
+    return list(keys)

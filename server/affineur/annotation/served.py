@@ -84,9 +84,10 @@ class ServedQueue:
 
     def lease(self, annotator: str, k: int, top_k: int) -> list[Lease]:
         with self.queue.reading() as turn:
-            short = shortlist.length(turn) < k
+            short, first = shortlist.length(turn) < k, not leases.count(turn)
         if short:  # the background work has not caught up with a new model or a new file
             self.score(CHUNK, Priority.BULK)
+        if short or first:  # it leaves the shortlist alone while nobody annotates
             self.rank()
         with self.queue.writing() as turn:
             return leases.lease(turn, annotator, k, top_k, self._options.lease_seconds, np.random.default_rng())
@@ -138,10 +139,10 @@ class ServedQueue:
         What is left to do is read from the database each time, so any process resumes where another stopped.
         """
         stored, scored = self.store_collected(CHUNK), self.score(TRICKLE if busy else CHUNK, Priority.BACKGROUND)
-        if (began := time.monotonic()) > self._rested_at and (not busy or self._in_use()):
+        if (began := time.monotonic()) > self._rested_at and self._in_use():
             spent = time.thread_time()
             self.rank()
-            self._rested_at = began + (time.thread_time() - spent) / RANKING_SHARE
+            self._rested_at = began + min(shortlist.MAX_AGE, (time.thread_time() - spent) / RANKING_SHARE)
         return max(stored, scored) >= CHUNK and not busy
 
     def store_collected(self, limit: int | None = None) -> int:
