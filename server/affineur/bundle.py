@@ -51,6 +51,18 @@ class Review(Record):
     labels_missing: int = 0
 
 
+class Profile(Record):
+    """Counts of a model's answers, which drift is measured against."""
+
+    labels: list[int]  # by the likeliest
+    margins: list[int]  # in the bins of drift.MARGIN_EDGES
+    review: list[int]  # not flagged, flagged
+
+    @property
+    def review_rate(self) -> float:
+        return self.review[1] / sum(self.review)
+
+
 class Calibration(Record):
     """Temperatures by the depth that answered: one value, or one per label in a multi-label task."""
 
@@ -59,6 +71,7 @@ class Calibration(Record):
     target_error: float = DEFAULT_TARGET_ERROR
     rows: int = 0
     data_hash: str | None = None  # tells `evaluate` when it is given the very rows that calibrated
+    profiles: dict[Depth, Profile] = {}
 
 
 class Checks(Record):
@@ -113,7 +126,7 @@ class Bundle:
     @cached_property
     def version(self) -> str:
         """A hash of whatever can change an answer."""
-        inert = {"probes": True, "checks": True, "calibration": {"rows", "data_hash"}}
+        inert = {"probes": True, "checks": True, "calibration": {"rows", "data_hash", "profiles"}}
         content = self.manifest.model_dump_json(exclude={"variants": {"__all__": inert}})
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 

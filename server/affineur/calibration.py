@@ -8,6 +8,7 @@ import numpy as np
 from affineur.arrays import Flags, Floats, Ints
 from affineur.bundle import Calibration, Review
 from affineur.choices import DEFAULT_TARGET_ERROR, DEPTHS, Depth
+from affineur.drift import profile
 from affineur.probabilities import decide, same, softmax, weigh
 from affineur.scores import Scores
 from affineur.statistics import trials_needed, upper_bound
@@ -34,12 +35,16 @@ def calibrate(
         temperatures = {int(full.layers[0]): per_label}
     temperatures |= _exit_temperatures(scores["adaptive"], truth, exits)
     table = temperature_table(temperatures)
-    review = {}
+    review, profiles = {}, {}
     for depth in DEPTHS:
         logits, layers = scores[depth].logits, scores[depth].layers
-        margins = weigh(logits, thresholds, table[layers])[1]
+        probabilities, margins = weigh(logits, thresholds, table[layers])
         review[depth] = review_threshold(margins, ~same(decide(logits, thresholds), truth), target_error)
-    return Calibration(temperatures=temperatures, review=review, target_error=target_error, rows=len(truth))
+        labels, cut = np.bincount(probabilities.argmax(1), minlength=logits.shape[1]), review[depth].threshold
+        profiles[depth] = profile(labels.tolist(), margins, len(truth) if cut is None else int((margins < cut).sum()))
+    return Calibration(
+        temperatures=temperatures, review=review, target_error=target_error, rows=len(truth), profiles=profiles
+    )
 
 
 def uncalibrated(rows: int = 0, target_error: float = DEFAULT_TARGET_ERROR) -> Calibration:

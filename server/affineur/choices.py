@@ -4,6 +4,7 @@ from typing import Literal
 
 Depth = Literal["adaptive", "full"]
 Device = Literal["cpu", "cuda"]
+LogFormat = Literal["auto", "json", "text"]
 Precision = Literal["fp32", "int8", "fp16"]
 Task = Literal["single-label", "multi-label", "embedding"]
 

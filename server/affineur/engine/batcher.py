@@ -45,6 +45,14 @@ class Flight:
         return [self.jobs[owner] for owner in set(self.origins[:, 0].tolist())]
 
 
+@dataclass(frozen=True)
+class Load:
+    waiting: dict[Priority, int]  # estimated tokens
+    batches: dict[int, int]  # how many have started with each number of texts
+    oldest: float  # seconds that the oldest running batch has taken so far
+    failing: bool  # the model has failed, and has answered nothing since
+
+
 Window = list[tuple[Job, int, int]]
 """Texts to tokenise together: for each job, the start and the end of its share."""
 
@@ -57,7 +65,9 @@ class Batcher:
         self._heap: list[tuple[float, int, Job | Flight]] = []
         self._order = itertools.count()
         self._waiting: Counter[Priority] = Counter()  # estimated tokens
-        self._busy = 0
+        self._running: dict[int, float] = {}  # when each busy worker began its task
+        self._batches: Counter[int] = Counter()
+        self._failing = False
         self._closed = False
         self._process = os.getpid()
         self._workers = [threading.Thread(target=self._work, name="affineur", daemon=True) for _ in range(workers)]
@@ -67,6 +77,12 @@ class Batcher:
     @property
     def alive(self) -> bool:
         return not self._closed and all(worker.is_alive() for worker in self._workers)
+
+    def load(self) -> Load:
+        with self._lock:
+            now = time.perf_counter()
+            waiting = {priority: self._waiting[priority] for priority in Priority}
+            return Load(waiting, dict(self._batches), now - min(self._running.values(), default=now), self._failing)
 
     def submit(self, job: Job) -> Future[Scores]:
         """Queue a job. Cancelling its future drops what is left of it."""
@@ -111,6 +127,7 @@ class Batcher:
         self._lock.notify()
 
     def _work(self) -> None:
+        worker = threading.get_ident()
         while True:
             with self._lock:
                 while not self._heap:
@@ -119,13 +136,13 @@ class Batcher:
                     self._lock.wait()
                 due, _, work = heapq.heappop(self._heap)
                 task = self._take_window(work) if isinstance(work, Job) else work
-                self._busy += 1
+                self._running[worker] = time.perf_counter()
             if isinstance(task, Flight):
                 self._fly(due, task)
             elif task:
                 self._launch(task)
             with self._lock:
-                self._busy -= 1
+                del self._running[worker]
 
     def _take_window(self, job: Job) -> Window:
         """Take texts from this job, and from those right behind it that can share its batches."""
@@ -172,7 +189,9 @@ class Batcher:
         first, *others = _split(Flight(batch, jobs, origins), budget)
         due = began + patience
         with self._lock:
+            self._batches[len(first.batch)] += 1
             for turn, flight in enumerate(others, 1):
+                self._batches[len(flight.batch)] += 1
                 self._push(due + turn * patience, flight)
             if jobs[-1].taken < len(jobs[-1].texts):
                 self._push(due + (len(others) + 1) * patience, jobs[-1])
@@ -181,7 +200,7 @@ class Batcher:
     def _fly(self, due: float, flight: Flight) -> None:
         """Carry a batch through the stages, until it is answered or something more urgent arrives."""
         while not all(job.future.done() for job in flight.owners()):
-            alone = self._busy == 1 and not self._heap
+            alone = len(self._running) == 1 and not self._heap
             try:
                 answers, rest = self._model.step(flight.batch, flight.stage, flight.jobs[0].adaptive, alone)
             except Exception as error:
@@ -205,6 +224,7 @@ class Batcher:
         """After a failure, run each job's texts apart, so that only the culprit's caller sees it."""
         owners = np.unique(flight.origins[:, 0])
         if len(owners) == 1:
+            self._failing = True
             flight.jobs[owners[0]].fail(_failure(error))
         else:
             for owner in owners:
@@ -217,6 +237,7 @@ class Batcher:
             shares[owner].append(at)
         finished = []
         with self._lock:
+            self._failing = False
             for owner, share in shares.items():
                 mine = np.array(share)
                 vectors = None if answers.vectors is None else answers.vectors[mine]
