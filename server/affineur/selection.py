@@ -80,7 +80,7 @@ def originals(vectors: Floats, limit: int, known: Floats | None = None, radius: 
     rows, kept = np.empty(0, np.int64), vectors[:0] if known is None else known - mean
     for start in range(0, len(vectors), 256):
         block = vectors[start : start + 256] - mean
-        fresh = ~_within(block, kept, near).any(1)
+        fresh = np.all(~_within(block, kept, near), axis=1)
         copies = np.triu(_within(block, block, near), 1)
         for row in np.flatnonzero(copies.any(1)):
             if fresh[row]:

@@ -2,7 +2,11 @@
 
 import math
 
+import numpy as np
+
 from affineur.arrays import Floats
+
+GRID = 500  # quantiles that stand for a distribution
 
 
 def upper_bound(events: int, trials: int, confidence: float) -> float:
@@ -47,6 +51,19 @@ def wilcoxon(ours: Floats, theirs: Floats) -> float:
 
     differences = (ours - theirs).round(12)  # so that rounding breaks no tie
     differences = differences[differences != 0]
-    # Left to itself, SciPy enumerates every sign pattern of a short sample with ties: seconds for each test.
-    method = "exact" if len(differences) <= 50 else "asymptotic"
-    return float(stats.wilcoxon(differences, method=method).pvalue) if len(differences) else 1.0
+    if not len(differences):
+        return 1.0
+    # On a short sample with ties, "auto" would enumerate every pattern of signs.
+    return float(stats.wilcoxon(differences, method="exact" if len(differences) <= 50 else "auto").pvalue)
+
+
+def paired_lower_bound(wins: int, losses: int, trials: int, confidence: float) -> float:
+    """Return a one-sided lower bound on our accuracy less theirs. Only we got `wins` right, and only they `losses`.
+
+    The difference is the share of discordant pairs, times our lead among those. The bound melds the exact intervals of
+    the two (after Fay and Lumbard, 2021), so it holds with few discordant pairs or none, where normal ones do not.
+    """
+    levels, discordant = (np.arange(GRID) + 0.5) / GRID, wins + losses
+    lead = 2 * np.array([lower_bound(wins, discordant, level) for level in levels])[:, None] - 1
+    least, most = np.array([(lower_bound(discordant, trials, q), upper_bound(discordant, trials, q)) for q in levels]).T
+    return float(np.quantile(lead * np.where(lead > 0, least, most), 1 - confidence))

@@ -99,9 +99,8 @@ def _one_seed(task: Task, plan: Plan, seed: int) -> tuple[dict[str, list[float]]
         return curves, None
     pool, test = task.split(seed)
     features = task.features(pool)
-    return curves, _accuracy(
-        _fit(task, plan, features[pool], task.targets[pool], seed), features[test], task.targets[test]
-    )
+    model = _fit(task, plan, features[pool], task.targets[pool], seed)
+    return curves, _accuracy(model, features[test], task.targets[test])
 
 
 def _fit(task: Task, plan: Plan, features: Floats, targets: Ints, seed: int, previous: Any = None) -> Any:

@@ -7,10 +7,12 @@ The queue and `affineur simulate` make the same calls:
     head = refit(labelled, targets, labels, head)      # after each few labels; the last head is a warm start
     rows = shortlist(head, pool, 200, leased)          # lease from the front
 
-A bundle with no head has no `prior`. Tasks are single-label: "none of these" is one more label.
+A bundle with no head has no `prior`. Tasks are single-label: "none of these" is one more label. The pool may be a
+part of a larger one, such as its most ambiguous texts and a random sample, tens of thousands in all.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,7 @@ PRIOR_FLOOR = 1e-3  # so that a few labels can overturn a model that is sure and
 LABELS_PER_CLASS = 2  # before which a head with no prior is not trusted
 MIN_LABELS = 10
 CANDIDATES = 1000  # texts that may be picked
+AMBIGUOUS_SHARE = 0.2  # of a small pool: the others follow, by margin
 AUDIENCE = 3000  # texts that a pick is meant to help
 REPEAT = 0.03  # tighter than NEAR_COPY: a paraphrase of a labelled text can still be worth a label
 
@@ -101,7 +104,7 @@ def refit(labelled: Points, targets: Ints, labels: int, previous: Head | None = 
         gradient = np.vstack([features.T @ errors.astype(np.float32), BIAS * errors.sum(0)])
         return float(value), gradient.ravel() + flat / INVERSE_PENALTY
 
-    options = {"maxiter": steps, "maxcor": 5, "ftol": 1e-6}
+    options: Any = {"maxiter": steps, "maxcor": 5, "ftol": 1e-6}
     fitted = minimize(loss, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options=options)
     enough = len(targets) >= max(MIN_LABELS, LABELS_PER_CLASS * labels) and len(np.unique(targets)) > 1
     trusted = labels > 1 and (enough or labelled.prior is not None)
@@ -125,12 +128,13 @@ def shortlist(head: Head, pool: Points, size: int, leased: Points | None = None,
     order = order[: max(WINDOW, size)]
     asked = np.concatenate([head.labelled, leased.features])
     candidates = originals(pool.features[order], max(CANDIDATES, size), asked, REPEAT)
-    audience = pool[order[top_up(candidates, len(order), max(AUDIENCE, size))]]  # starts with the candidates
+    eligible = candidates[: min(CANDIDATES, int(AMBIGUOUS_SHARE * len(order)) + 1) if head.trusted else CANDIDATES]
+    audience = pool[order[top_up(eligible, len(order), AUDIENCE)]]  # starts with the eligible texts
     if head.trusted:
-        picked = _ambiguous(head, audience, len(candidates), leased, size)
+        picked = _ambiguous(head, audience, len(eligible), leased, size)
     else:
-        picked = _typical(audience.features, len(candidates), asked, size)
-    return order[top_up(candidates[picked], len(order), size)]
+        picked = _typical(audience.features, len(eligible), asked, size)
+    return order[top_up(candidates[top_up(picked, len(candidates), size)], len(order), size)]
 
 
 def _typical(audience: Floats, candidates: int, asked: Floats, size: int) -> Ints:
