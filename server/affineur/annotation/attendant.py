@@ -36,18 +36,26 @@ class Attendant:
         """Return the queue, after connecting if need be. This blocks: call it from a thread."""
         earlier = self._failure
         with self._opening:
-            if self._served is None:
-                if self._failure and self._failure is not earlier:  # those who waited for an attempt share its fate
-                    raise self._failure
-                from affineur.annotation.served import ServedQueue
+            if self._failure and self._failure is not earlier:  # those who waited for an attempt share its fate
+                raise self._failure
+            try:
+                if self._served is None:
+                    from affineur.annotation.served import ServedQueue
 
-                try:
                     self._served = ServedQueue(self._options, self._classifier, self.collector)
-                except AffineurError as error:
-                    self._failure = error
-                    raise
-                log.info("Using the queue %r of %s", self._served.queue.name, self.location)
+                    log.info("Using the queue %r of %s", self._served.queue.name, self.location)
+                self._served.classifier = self._classifier
+                self._served.follow()
+            except AffineurError as error:
+                self._failure = error
+                raise
             return self._served
+
+    def adopt(self, classifier: Classifier) -> None:
+        """Work with another model from now on. This neither blocks nor fails: the database is told at the next use."""
+        self._classifier = classifier
+        if self._served:
+            self._served.classifier = classifier
 
     def start(self) -> None:
         self._thread.start()

@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from affineur.annotation.database import batches
+from affineur.annotation.label_list import LabelList
 from affineur.annotation.queue import Queue, Row, Turn, with_metadata
 from affineur.annotation.records import Answer, Labelled, Origin, PastAnswer
 from affineur.annotation.tables import answers, items, shortlist, texts
 from affineur.errors import InputError, NotFoundError
 from affineur.files.names import listing
+from affineur.texts import Columns, Examples
 
 CURRENT = texts.join(answers, answers.c.id == texts.c.answer_id)
 """Labelled texts, each with the answer that is its label."""
@@ -49,8 +51,18 @@ def labelled(queue: Queue, origin: Origin | None = None) -> Iterator[list[Labell
     query = sa.select(*columns).select_from(with_metadata(CURRENT)).order_by(texts.c.id)
     for page in batches(sorted(ids)):
         with queue.reading() as turn:
-            rows = turn.rows(query.where(texts.c.id.in_(page)))
-        yield [_labelled(row, multi_label) for row in rows if origin in (None, row.origin)]
+            rows, names = turn.rows(query.where(texts.c.id.in_(page))), turn.labels
+        yield [_labelled(row, names, multi_label) for row in rows if origin in (None, row.origin)]
+
+
+def examples(queue: Queue, origin: Origin) -> Examples:
+    """Return the labels of one origin as a model learns them, so without single-label texts that no label fits."""
+    rows = [row for page in labelled(queue, origin) for row in page]
+    return Examples(
+        [row.text if row.text_pair is None else (row.text, row.text_pair) for row in rows if row.label is not None],
+        [(row.label,) if isinstance(row.label, str) else tuple(row.label) for row in rows if row.label is not None],
+        Columns(),
+    )
 
 
 def has_label(turn: Turn) -> sa.ColumnElement[bool]:
@@ -60,7 +72,7 @@ def has_label(turn: Turn) -> sa.ColumnElement[bool]:
 def _check(turn: Turn, place: str, answer: Answer, exists: bool) -> None:
     if not exists:
         raise NotFoundError(f"{place}: no text has the id {answer.id!r}. It may have been erased. Nothing was saved.")
-    if unknown := [label for label in answer.labels if label not in turn.state.labels]:
+    if unknown := [label for label in answer.labels if turn.labels.current(label) not in turn.state.labels]:
         raise InputError(
             f"{place}: the queue has no label {listing(unknown, 5)}. Choose among {listing(turn.state.labels)}, "
             'or send "none": true. Nothing was saved.'
@@ -87,7 +99,7 @@ def _apply(turn: Turn, annotator: str, answer: Answer, text: Row, lease_seconds:
     if answer.kind != "skip":
         turn.update_texts([text.id], answer_id=answer_id, held_until=turn.now)
         turn.connection.execute(shortlist.delete().where(shortlist.c.text_id == text.id))
-        turn.increase(pending=-(text.answer_id is None))
+        turn.increase(pending=-(text.answer_id is None), unlearnt=1)
     elif free:
         turn.update_texts([text.id], held_until=turn.now)
     return True
@@ -103,12 +115,13 @@ def _withdraw(turn: Turn, which: sa.ColumnElement[bool]) -> int:
         [after] = turn.values(sa.select(sa.func.max(answers.c.id)).where(standing))
         turn.update_texts([text_id], answer_id=after)
         returned = before is not None and after is None
-        turn.increase(pending=int(returned), unranked=int(returned))
+        turn.increase(pending=int(returned), unlearnt=int(before != after))
     return len(ids)
 
 
-def _labelled(row: Row, multi_label: bool) -> Labelled:
-    label = row.labels if multi_label else next(iter(row.labels), None)
+def _labelled(row: Row, names: LabelList, multi_label: bool) -> Labelled:
+    labels = names.currents(row.labels)
+    label = labels if multi_label else next(iter(labels), None)
     return Labelled(row.item, row.text, row.text_pair, label, row.annotator, row.origin, _time(row), row.metadata)
 
 

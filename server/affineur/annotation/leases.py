@@ -1,6 +1,5 @@
 """Handing texts out: to one annotator at a time, and for a limited time."""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -11,11 +10,10 @@ from affineur.annotation import sample, scoring
 from affineur.annotation.options import AUDIT_SHARE
 from affineur.annotation.queue import Turn, on_lease, with_metadata
 from affineur.annotation.records import Lease
-from affineur.annotation.shortlist import LENGTH, UNCLUSTERED
 from affineur.annotation.tables import answers, items, shortlist, texts
 from affineur.results import Candidate
 
-WINDOW = 400  # of the shortlist's available texts, among which a lease looks for free clusters
+RECENT_SECONDS = 900  # after its last lease has ended, a queue still counts as in use
 
 
 def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: np.random.Generator) -> list[Lease]:
@@ -46,11 +44,17 @@ def release(turn: Turn, annotator: str, ids: Sequence[str]) -> int:
     """End an annotator's leases early, and return how many there were."""
     mine = {row.id for row in turn.texts_by_id(ids).values() if row.holder == annotator and row.held_until > turn.now}
     turn.update_texts(list(mine), held_until=turn.now)
+    turn.increase(unranked=len(mine))
     return len(mine)
 
 
 def count(turn: Turn) -> int:
     return turn.count(texts, on_lease(turn))
+
+
+def in_use(turn: Turn) -> bool:
+    recent = (texts.c.queue_id == turn.queue_id) & (texts.c.held_until > turn.now - RECENT_SECONDS)
+    return bool(turn.values(sa.select(texts.c.id).where(recent).limit(1)))
 
 
 def _available(turn: Turn, annotator: str) -> sa.ColumnElement[bool]:
@@ -65,24 +69,21 @@ def _available(turn: Turn, annotator: str) -> sa.ColumnElement[bool]:
 
 
 def _from_shortlist(turn: Turn, k: int, available: sa.ColumnElement[bool]) -> list[int]:
-    """Take each text from the cluster that has the fewest on lease. So a cluster is shared only when all are busy."""
-    load = Counter(turn.values(sa.select(shortlist.c.cluster).join_from(texts, shortlist).where(on_lease(turn))))
-    load[UNCLUSTERED] += LENGTH  # after any cluster, however busy
-    query = sa.select(shortlist.c.text_id, shortlist.c.cluster).join(texts)
-    query = query.where(shortlist.c.queue_id == turn.queue_id, available).order_by(shortlist.c.position)
-    costs = {}
-    for text_id, cluster in turn.rows(query.limit(WINDOW)):
-        costs[text_id] = load[cluster]
-        load[cluster] += 1
-    return sorted(costs, key=costs.__getitem__)[:k]
+    query = sa.select(shortlist.c.text_id).join(texts).where(shortlist.c.queue_id == turn.queue_id, available)
+    return turn.values(query.order_by(shortlist.c.position).limit(k))
 
 
 def _suggestions(turn: Turn, ids: Sequence[int], top_k: int) -> dict[int, list[Candidate]]:
+    """Return the likeliest labels according to the head, or else to the model, if either can tell."""
     scorer, stored = turn.scorer, scoring.load(turn, ids)
-    tops: dict[int, list[Candidate]] = {text_id: [] for text_id in ids}
+    chances: dict[int, dict[str, float]] = {text_id: {} for text_id in ids}
     if scorer and scorer.labels and stored:
         probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in stored.values()]))
-        for text_id, chances in zip(stored, probabilities, strict=True):
-            best = (-chances).argsort(kind="stable")[:top_k]
-            tops[text_id] = [Candidate(scorer.labels[at], float(chances[at])) for at in best]
-    return tops
+        chances |= dict(zip(stored, map(scorer.by_label, probabilities), strict=True))
+    for row in turn.rows(shortlist.select().where(shortlist.c.text_id.in_(ids))):
+        if row.chances:
+            chances[row.text_id] = dict(zip(turn.state.labels, np.frombuffer(row.chances, "<f4").tolist(), strict=True))
+    return {
+        text_id: [Candidate(*best) for best in sorted(each.items(), key=lambda pair: -pair[1])[:top_k]]
+        for text_id, each in chances.items()
+    }

@@ -10,6 +10,7 @@ from affineur.errors import InputError
 
 DEFAULT_CAPACITY = 200_000  # unlabelled texts
 DEFAULT_LEASE_SECONDS = 900.0
+LEADER_SECONDS = 15.0  # after which another replica takes over the background work of a silent one
 AUDIT_SHARE = 0.1  # of the texts handed out, and at most of the traffic
 MAX_LEASE = 100  # texts a request
 MAX_CHARACTERS = 100_000  # of a text

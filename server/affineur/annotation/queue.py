@@ -10,6 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from affineur.annotation.database import Database, batches
+from affineur.annotation.label_list import LabelList
 from affineur.annotation.tables import items, models, queues, texts
 from affineur.arrays import Floats
 from affineur.probabilities import weigh
@@ -24,7 +25,7 @@ class Scorer:
 
     id: int
     version: str
-    labels: list[str]  # none without a head
+    labels: list[str]  # the queue's present name for each logit, so merged ones repeat; none without a head
     temperatures: Floats
     thresholds: Floats | None
 
@@ -34,6 +35,14 @@ class Scorer:
     def weigh(self, logits: Floats) -> tuple[Floats, Floats]:
         """Return calibrated probabilities [texts, labels] and margins [texts]."""
         return weigh(logits, self.thresholds, self.temperatures)
+
+    def by_label(self, probabilities: Floats) -> dict[str, float]:
+        """Name one text's probabilities. Merged classes add up, unless a text may have several."""
+        chances: dict[str, float] = {}
+        for label, chance in zip(self.labels, probabilities.tolist(), strict=True):
+            other = chances.get(label, 0.0)
+            chances[label] = chance + other if self.thresholds is None else max(chance, other)
+        return chances
 
 
 class Turn:
@@ -84,6 +93,10 @@ class Turn:
         query = sa.select(texts.c.id).where(*conditions)
         return frozenset(id_ for batch in batches(ids) for id_ in self.values(query.where(texts.c.id.in_(batch))))
 
+    @property
+    def labels(self) -> LabelList:
+        return LabelList(self.state.labels, self.state.successors)
+
     @cached_property
     def scorer(self) -> Scorer | None:
         """The model whose scores count."""
@@ -91,7 +104,8 @@ class Turn:
         if row is None:
             return None
         thresholds = None if row.thresholds is None else np.array(row.thresholds)
-        return Scorer(row.id, row.version, row.labels, np.array(row.temperatures), thresholds)
+        labels = list(map(self.labels.current, row.labels))
+        return Scorer(row.id, row.version, labels, np.array(row.temperatures), thresholds)
 
 
 @dataclass(frozen=True)
@@ -110,9 +124,12 @@ class Queue:
     @contextmanager
     def _turn(self, write: bool) -> Iterator[Turn]:
         with self.database.transaction(write=write) as connection:
-            query = queues.select().where(queues.c.id == self.id)
-            state = connection.execute(query.with_for_update() if write else query).one()
-            yield Turn(connection, state, connection.execute(sa.select(self.database.clock)).scalar_one())
+            yield self.begin(connection, write)
+
+    def begin(self, connection: sa.Connection, write: bool) -> Turn:
+        query = queues.select().where(queues.c.id == self.id)
+        state = connection.execute(query.with_for_update() if write else query).one()
+        return Turn(connection, state, connection.execute(sa.select(self.database.clock)).scalar_one())
 
 
 def on_lease(turn: Turn) -> sa.ColumnElement[bool]:

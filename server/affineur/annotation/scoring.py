@@ -33,7 +33,7 @@ def store(turn: Turn, version: str, ids: Sequence[int], logits: Floats, vectors:
     scorer = turn.scorer
     if scorer is None or scorer.version != version:
         return False
-    # With no head, no text is more ambiguous than another: the shortlist then clusters a random part of the pool.
+    # With no head, no text is more ambiguous than another: random margins make the front of the pool a sample.
     margins = scorer.weigh(logits)[1] if scorer.labels else np.random.default_rng().random(len(ids))
     logits = logits.astype("<f4")
     halved = None if vectors is None else vectors.clip(-HALF_MAX, HALF_MAX).astype("<f2")

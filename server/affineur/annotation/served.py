@@ -2,15 +2,20 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
 
 import numpy as np
 
 from affineur.annotation import intake, labels, leases, scoring, shortlist, stats, tasks
 from affineur.annotation.collector import Collector
 from affineur.annotation.database import Database
+from affineur.annotation.label_list import LabelList
+from affineur.annotation.leader import RENEW_SECONDS, Candidacy
 from affineur.annotation.options import QueueOptions, locate
 from affineur.annotation.queue import text_of
+from affineur.annotation.ranking import Memory
 from affineur.annotation.records import (
     Answer,
     Intake,
@@ -25,36 +30,43 @@ from affineur.annotation.records import (
 )
 from affineur.classifier import Classifier
 from affineur.engine.job import Priority
-from affineur.errors import ConflictError
+from affineur.errors import ConflictError, UnavailableError
 from affineur.scores import Scores
 from affineur.texts import Text
 
 CHUNK = 256  # texts stored or scored in one step of the background work
 TRICKLE = 8  # texts scored in one step while requests keep the cores busy
-RANKING_SHARE = 0.01  # of the time, at most, goes to rebuilding the shortlist in the background
+RANKING_SHARE = 0.1  # of the time, at most, goes to rebuilding the shortlist in the background
+BUSY_RANKING_SHARE = 0.01
 
 
 class ServedQueue:
     def __init__(self, options: QueueOptions, classifier: Classifier, collector: Collector | None = None) -> None:
         self._options, self._collector = options, collector
         self._ranking = threading.Lock()  # only spares work: rebuilding twice at once would be harmless
-        self._rested_at = 0.0
-        database = Database(locate(options.db))
+        self._memory: Memory | None = None
+        self._ranked_at = self._ranking_cost = 0.0
+        self.classifier, self._database = classifier, Database(locate(options.db))
         try:
-            self.classifier, self.queue = (
-                classifier,
-                tasks.join(database, classifier.bundle, classifier.device, options.name),
-            )
-            if options.capacity:
-                with self.queue.writing() as turn:
-                    turn.set(capacity=options.capacity)
+            self._join(classifier)
         except BaseException:
-            database.close()
+            self._database.close()
             raise
+
+    def follow(self) -> None:
+        """If `classifier` has been replaced, join its queue as a restart would."""
+        if self.classifier is not self._joined:
+            self._join(self.classifier)
+
+    def _join(self, classifier: Classifier) -> None:
+        queue = tasks.join(self._database, classifier.bundle, classifier.device, self._options.name)
+        if self._options.capacity:
+            with queue.writing() as turn:
+                turn.set(capacity=self._options.capacity)
+        self.queue, self._candidacy, self._joined = queue, Candidacy(queue), classifier
 
     def add(self, arrivals: Sequence[Item]) -> tuple[list[str], Intake]:
         """Score and store items, all of them or none. Return their ids, and what became of them."""
-        classifier = self.classifier
         arrivals = list(traffic(arrivals))
         fresh = {digest(item.text): item.text for item in arrivals}
         with self.queue.reading() as turn:
@@ -62,7 +74,8 @@ class ServedQueue:
                 del fresh[key]
             if len(fresh) > (room := max(0, turn.state.capacity - turn.state.pending)):
                 raise _full(turn.state.capacity, room)
-        scores = _score(classifier, list(fresh.values()), Priority.BULK)
+        classifier = self.classifier
+        scores = _submit(classifier, list(fresh.values()), Priority.BULK).result()
         with self.queue.writing() as turn:
             outcome = intake.add(turn, arrivals)
             if outcome.overflow:
@@ -84,7 +97,7 @@ class ServedQueue:
 
     def lease(self, annotator: str, k: int, top_k: int) -> list[Lease]:
         with self.queue.reading() as turn:
-            short, first = shortlist.length(turn) < k, not leases.count(turn)
+            short, first = shortlist.free(turn) < k, not leases.in_use(turn)
         if short:  # the background work has not caught up with a new model or a new file
             self.score(CHUNK, Priority.BULK)
         if short or first:  # it leaves the shortlist alone while nobody annotates
@@ -117,10 +130,14 @@ class ServedQueue:
             self._collector.forget({*erased, *map(digest, texts)})
         return len(erased)
 
-    def label_list(self) -> tuple[list[str], bool]:
+    def label_list(self) -> tuple[LabelList, bool]:
         """Return the labels, and whether a text may have several."""
         with self.queue.reading() as turn:
-            return turn.state.labels, turn.state.multi_label
+            return turn.labels, turn.state.multi_label
+
+    def relabel(self, change: Callable[[LabelList], LabelList]) -> LabelList:
+        with self.queue.writing() as turn:
+            return tasks.relabel(turn, change)
 
     def labelled(self, origin: Origin | None) -> Iterator[list[Labelled]]:
         return labels.labelled(self.queue, origin)
@@ -136,13 +153,15 @@ class ServedQueue:
     def work(self, busy: bool = False) -> bool:
         """Do one bounded step of the background work, and return whether more is waiting.
 
-        What is left to do is read from the database each time, so any process resumes where another stopped.
+        Every replica stores what it has collected, and the leader does the rest. What is left to do is read from the
+        database each time, so any process resumes where another stopped.
         """
-        stored, scored = self.store_collected(CHUNK), self.score(TRICKLE if busy else CHUNK, Priority.BACKGROUND)
-        if (began := time.monotonic()) > self._rested_at and self._in_use():
-            spent = time.thread_time()
-            self.rank()
-            self._rested_at = began + min(shortlist.MAX_AGE, (time.thread_time() - spent) / RANKING_SHARE)
+        stored, scored = self.store_collected(CHUNK), 0
+        if self._candidacy.leads(self.classifier):
+            scored = self.score(TRICKLE if busy else CHUNK, Priority.BACKGROUND)
+            rest = min(shortlist.MAX_AGE, self._ranking_cost / (BUSY_RANKING_SHARE if busy else RANKING_SHARE))
+            if time.monotonic() - self._ranked_at > rest and self._in_use():
+                self.rank()
         return max(stored, scored) >= CHUNK and not busy
 
     def store_collected(self, limit: int | None = None) -> int:
@@ -158,38 +177,46 @@ class ServedQueue:
 
     def score(self, count: int, priority: Priority) -> int:
         """Score the next texts that need it, if this is the queue's model, and return how many there were."""
-        classifier = self.classifier
         with self.queue.reading() as turn:
-            if turn.scorer is None or turn.scorer.version != classifier.version:
+            if turn.scorer is None or turn.scorer.version != self.classifier.version:
                 return 0
-            start, (rows, reached) = turn.state.scored_to, scoring.next_to_score(turn, count)
+            model_id, start = turn.state.model_id, turn.state.scored_to
+            rows, reached = scoring.next_to_score(turn, count)
         if reached > start:
-            scores = _score(classifier, [text_of(row) for row in rows], priority)
+            classifier = self.classifier  # read late, since a replaced one soon closes
+            work = _submit(classifier, [text_of(row) for row in rows], priority)
+            while priority is Priority.BACKGROUND and not wait([work], RENEW_SECONDS).done:
+                self._candidacy.leads(classifier)
+            scores = work.result()
             with self.queue.writing() as turn:
                 kept = scoring.store(turn, classifier.version, [row.id for row in rows], scores.logits, scores.vectors)
-                if kept and start <= turn.state.scored_to < reached:
+                if kept and turn.state.model_id == model_id and start <= turn.state.scored_to < reached:
                     turn.set(scored_to=reached)
         return len(rows)
 
     def rank(self) -> None:
-        """Rebuild the shortlist if it is stale."""
+        """Refit the head and rebuild the shortlist, if that is stale."""
         with self._ranking:
             with self.queue.reading() as turn:
                 stale = shortlist.is_stale(turn)
             if stale:
-                shortlist.rebuild(self.queue, np.random.default_rng())
+                began = time.thread_time()
+                self._memory = shortlist.rebuild(self.queue, np.random.default_rng(), self._memory)
+                self._ranked_at, self._ranking_cost = time.monotonic(), time.thread_time() - began
 
     def _in_use(self) -> bool:
         with self.queue.reading() as turn:
-            return leases.count(turn) > 0
+            return leases.in_use(turn)
 
     def close(self) -> None:
-        self.queue.database.close()
+        with suppress(UnavailableError):  # the lease then runs out by itself
+            self._candidacy.resign()
+        self._database.close()
 
 
-def _score(classifier: Classifier, texts: Sequence[Text], priority: Priority) -> Scores:
+def _submit(classifier: Classifier, texts: Sequence[Text], priority: Priority) -> Future[Scores]:
     vectors = "vectors" in classifier.model.graphs[-1].outputs
-    return classifier.submit(texts, vectors=vectors, priority=priority).result()
+    return classifier.submit(texts, vectors=vectors, priority=priority)
 
 
 def _full(capacity: int, room: int) -> ConflictError:

@@ -29,7 +29,7 @@ def stats(turn: Turn) -> Stats:
     for origin, annotator, chosen, count in turn.rows(query.where(has_label(turn)).group_by(*keys)):
         origins[origin] += count
         annotators[annotator] += count
-        by_label.update(dict.fromkeys(names := json.loads(chosen), count))
+        by_label.update(dict.fromkeys(names := turn.labels.currents(json.loads(chosen)), count))
         none += 0 if names else count
     return Stats(
         queue=state.name,
@@ -75,20 +75,19 @@ def _audit(turn: Turn) -> Audit:
     scorer, distinct = turn.scorer, len({row.id for row in rows})
     if not rows or scorer is None or not scorer.labels:
         return Audit(len(rows), distinct, unanswered)
-    right, announced, came_true = _judge(scorer, rows)
+    right, announced, came_true = _judge(scorer, rows, [turn.labels.currents(row.labels) for row in rows])
     calibrated = calibration(announced, came_true) if distinct >= MIN_CALIBRATION_TEXTS else None
     return Audit(
         len(rows), distinct, unanswered, float(right.mean()), interval(int(right.sum()), len(rows)), calibrated
     )
 
 
-def _judge(scorer: Scorer, rows: Sequence[Row]) -> tuple[Flags, Floats, Flags]:
+def _judge(scorer: Scorer, rows: Sequence[Row], truths: list[list[str]]) -> tuple[Flags, Floats, Flags]:
     """Return which texts the model got right, then the probabilities it announced and which of those came true."""
-    logits = scorer.logits([row.logits for row in rows])
+    logits, names = scorer.logits([row.logits for row in rows]), np.array(scorer.labels)
     probabilities, decisions = scorer.weigh(logits)[0], decide(logits, scorer.thresholds)
     if scorer.thresholds is None:
-        right = np.array([row.labels == [scorer.labels[at]] for row, at in zip(rows, decisions, strict=True)])
-        return right, probabilities.max(1), right
-    names = np.array(scorer.labels)
-    right = np.array([set(row.labels) == set(names[applies]) for row, applies in zip(rows, decisions, strict=True)])
-    return right, probabilities.ravel(), np.array([np.isin(names, row.labels) for row in rows]).ravel()
+        right = np.array([truth == [said] for truth, said in zip(truths, names[decisions], strict=True)])
+        return right, (probabilities * (names == names[decisions, None])).sum(1), right
+    right = np.array([set(truth) == set(names[applies]) for truth, applies in zip(truths, decisions, strict=True)])
+    return right, probabilities.ravel(), np.array([np.isin(names, truth) for truth in truths]).ravel()

@@ -41,14 +41,18 @@ queues = Table(
     _required("named", Boolean),  # by a person; a bundle then joins it by that name only
     _required("multi_label", Boolean, default=False),
     _required("labels", JSON, default=[]),  # that annotators choose from
+    _required("successors", JSON, default={}),  # of the labels that were renamed or merged
     Column("model_id", Id),  # whose scores count; null until a bundle has served the queue
     _required("capacity", BigInteger),
     _required("pending", BigInteger, default=0),  # texts without a label
     _required("audit_cutoff", Double),  # traffic with a key under this joins the audit sample
     _required("scored_to", BigInteger, default=0),  # texts up to this id have a score from the model
     _required("unranked", BigInteger, default=0),  # scores stored since the shortlist was built
+    _required("unlearnt", BigInteger, default=0),  # labels given or withdrawn since then
     _required("ranked_at", Double, default=0),
-    _required("shortlisted", BigInteger, default=0),  # clustered texts in the shortlist when it was built
+    _required("shortlisted", BigInteger, default=0),  # its length at the time
+    Column("leader", Text),  # the replica that does the background work
+    _required("led_until", Double, default=0),
     _required("seen", BigInteger, default=0),
     _required("dropped", BigInteger, default=0),
     _required("evicted", BigInteger, default=0),
@@ -61,8 +65,8 @@ models = Table(
     Column("id", Id, primary_key=True),
     _child_of("queue"),
     _required("version", Text),
-    _required("weights", Text),  # a hash that a new calibration leaves alone
-    _required("labels", JSON),  # the queue's name for each logit; empty without a head
+    _required("weights", Text),  # a hash of the files and the labels, which a new calibration leaves alone
+    _required("labels", JSON),  # the model's name for each logit; empty without a head
     _required("temperatures", JSON),
     Column("thresholds", JSON(none_as_null=True)),
     _required("file_columns", JSON),
@@ -119,7 +123,7 @@ shortlist = Table(
     _child_of("queue", primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
     _child_of("text"),
-    _required("cluster", Integer),
+    Column("chances", LargeBinary),  # float32, from the head, for each of the queue's labels; null until it has learnt
     Index("shortlist_by_text", "text_id"),
 )
 

@@ -2,16 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 import sqlalchemy as sa
 
+from affineur.annotation import shortlist
 from affineur.annotation.database import Database
-from affineur.annotation.options import AUDIT_SHARE, DEFAULT_CAPACITY
+from affineur.annotation.label_list import LabelList
+from affineur.annotation.options import AUDIT_SHARE, DEFAULT_CAPACITY, LEADER_SECONDS
 from affineur.annotation.queue import Queue, Row, Turn
 from affineur.annotation.records import name_fault
-from affineur.annotation.tables import models, queues, shortlist
+from affineur.annotation.tables import models, queues
 from affineur.bundle import Bundle
 from affineur.calibration import temperature_table
 from affineur.choices import Device
@@ -31,23 +33,29 @@ def join(database: Database, bundle: Bundle, device: Device = "cpu", name: str |
         database.lock_all(connection)
         found = _queues(connection)
         if name:
-            row = next((row for row in found if row.name == name), None)
+            matches = [row for row in found if row.name == name]
         else:
             unnamed = sorted((row for row in found if not row.named), key=lambda row: row.model_id is None)
-            row = next((row for row in unnamed if _same_task(connection, row, bundle)), None)
-        row = row or _create(connection, name, found)
-        state = connection.execute(queues.select().where(queues.c.id == row.id).with_for_update()).one()
-        adopt(Turn(connection, state, 0), bundle, device)
-    return Queue(database, row.id, row.name)
+            matches = [row for row in unnamed if _knows(connection, row.id, bundle)]
+            matches += [row for row in unnamed if _same_task(row, bundle)]
+        row = matches[0] if matches else _create(connection, name, found)
+        queue = Queue(database, row.id, row.name)
+        adopt(queue.begin(connection, write=True), bundle, device)
+    return queue
 
 
-def find(database: Database, name: str | None = None, *, create: bool = False) -> Queue:
-    """Return the queue of that name, or the only one. A queue created here takes its labels from its first bundle."""
+def find(database: Database, name: str | None = None, *, create: bool = False, bundle: Bundle | None = None) -> Queue:
+    """Return the queue of that name, or else the only one, or the only one that `bundle` has served.
+
+    A queue created here takes its labels from its first bundle.
+    """
     with database.transaction(write=create) as connection:
         if create:
             database.lock_all(connection)
         found = _queues(connection)
         matches = [row for row in found if name in (None, row.name)]
+        if bundle and not name:
+            matches = [row for row in found if _knows(connection, row.id, bundle)]
         if create and not matches:
             matches = [_create(connection, name, found)]
     if len(matches) == 1:
@@ -55,25 +63,42 @@ def find(database: Database, name: str | None = None, *, create: bool = False) -
     choices = "".join(f"\n  {row.name}: {listing(row.labels, limit=5) or 'no labels yet'}" for row in found)
     if matches:
         raise InputError(f"{database.name} holds several queues. Choose one with --queue:{choices}")
-    raise NotFoundError(f"{database.name} has no such queue. Check --db and --queue.{choices}")
+    wanted = f"queue that {bundle.path} has served" if bundle and not name else "such queue"
+    raise NotFoundError(f"{database.name} has no {wanted}. Check --db and --queue.{choices}")
 
 
 def adopt(turn: Turn, bundle: Bundle, device: Device) -> None:
     """Make a bundle the queue's model. Other models' scores stop counting at once, and are replaced in time."""
+    if (model_id := register(turn, bundle, device)) != turn.state.model_id:
+        shortlist.clear(turn)
+        turn.set(model_id=model_id, scored_to=0, leader=None, led_until=turn.now + LEADER_SECONDS)
+
+
+def register(turn: Turn, bundle: Bundle, device: Device) -> int:
+    """Record that a bundle belongs to this queue, with any label that it brings, and return its model's id."""
     manifest, state = bundle.manifest, turn.state
     known = sa.select(models.c.id).where(models.c.queue_id == turn.queue_id, models.c.version == bundle.version)
-    if (model_id := turn.connection.scalar(known)) is None:
-        ours, theirs, multi_label = set(manifest.labels), set(state.labels), manifest.task == "multi-label"
-        if state.model_id and (multi_label != state.multi_label or not (ours <= theirs or theirs <= ours)):
-            raise ConflictError(
-                f"The queue {state.name!r} is for another task: its labels are {listing(state.labels, 10)}, and this "
-                f"{manifest.task} bundle's are {listing(manifest.labels, 10)}. Choose another --queue."
-            )
-        turn.set(labels=list(dict.fromkeys([*state.labels, *manifest.labels])), multi_label=multi_label)
-        model_id = _register(turn, bundle, device)
-    if model_id != state.model_id:
-        turn.connection.execute(shortlist.delete().where(shortlist.c.queue_id == turn.queue_id))
-        turn.set(model_id=model_id, scored_to=0, unranked=1, shortlisted=0)
+    if (model_id := turn.connection.scalar(known)) is not None:
+        return int(model_id)
+    ours, multi_label = list(map(turn.labels.current, manifest.labels)), manifest.task == "multi-label"
+    nested = set(ours) <= set(state.labels) or set(ours) >= set(state.labels)
+    if state.model_id and (multi_label != state.multi_label or not nested):
+        raise ConflictError(
+            f"The queue {state.name!r} is for another task: its labels are {listing(state.labels, 10)}, and this "
+            f"{manifest.task} bundle's are {listing(manifest.labels, 10)}. Choose another --queue."
+        )
+    if (labels := list(dict.fromkeys([*state.labels, *ours]))) != state.labels:
+        shortlist.clear(turn)
+    turn.set(labels=labels, multi_label=multi_label)
+    return _insert_model(turn, bundle, device)
+
+
+def relabel(turn: Turn, change: Callable[[LabelList], LabelList]) -> LabelList:
+    """Change the list of labels, and return it."""
+    if (changed := change(turn.labels)) != turn.labels:
+        turn.set(**asdict(changed))
+        shortlist.clear(turn)
+    return changed
 
 
 def file_columns(turn: Turn) -> Columns:
@@ -82,17 +107,20 @@ def file_columns(turn: Turn) -> Columns:
     return Columns(tuple(found["text"]), found["pair"], found["label"]) if found else Columns()
 
 
-def _same_task(connection: sa.Connection, queue: Row, bundle: Bundle) -> bool:
-    manifest = bundle.manifest
-    served = connection.execute(models.select().where(models.c.queue_id == queue.id)).all()
-    if not served or any(model.version == bundle.version for model in served):
+def _knows(connection: sa.Connection, queue_id: int, bundle: Bundle) -> bool:
+    known = sa.exists().where(models.c.queue_id == queue_id, models.c.weights == _weights(bundle))
+    return bool(connection.scalar(sa.select(known)))
+
+
+def _same_task(queue: Row, bundle: Bundle) -> bool:
+    if queue.model_id is None:
         return True
-    if set(queue.labels) != set(manifest.labels) or queue.multi_label != (manifest.task == "multi-label"):
-        return False
-    return not all(map(ANONYMOUS.fullmatch, manifest.labels)) or any(m.weights == _weights(bundle) for m in served)
+    labels, multi_label = bundle.manifest.labels, bundle.manifest.task == "multi-label"
+    same = LabelList(queue.labels, queue.successors).currents(labels) == sorted(queue.labels)
+    return same and queue.multi_label == multi_label and not all(map(ANONYMOUS.fullmatch, labels))
 
 
-def _register(turn: Turn, bundle: Bundle, device: Device) -> int:
+def _insert_model(turn: Turn, bundle: Bundle, device: Device) -> int:
     manifest, variant = bundle.manifest, bundle.variant(device)
     layers = variant.stages[-1].layers
     model = models.insert().values(
@@ -108,7 +136,8 @@ def _register(turn: Turn, bundle: Bundle, device: Device) -> int:
 
 
 def _weights(bundle: Bundle) -> str:
-    return hashlib.sha256("".join(sorted(bundle.manifest.files.values())).encode()).hexdigest()[:16]
+    manifest = bundle.manifest
+    return hashlib.sha256("\0".join([*sorted(manifest.files.values()), *manifest.labels]).encode()).hexdigest()[:16]
 
 
 def _queues(connection: sa.Connection) -> Sequence[Row]:

@@ -156,7 +156,7 @@ def _prediction(control: Control, result: Result | None) -> dict[str, Any]:
 
 def _mirror(queue: "ServedQueue", columns: Columns, project: Project, task: StudioTask, annotation: Annotation) -> int:
     names, multi_label = queue.label_list()
-    control = find_control(project.label_config, names, columns)
+    control = find_control(project.label_config, names.names, columns)
     text = control.text(task.data)
     if fault := "is missing" if text is None else storage_fault(text):
         raise InputError(f"The text of task {task.id} {fault}, so its annotation cannot be stored.")

@@ -5,7 +5,21 @@ import sys
 
 import typer
 
-from affineur.cli import bench, calibrate, classify, demo, evaluate, export, queue, rank, serve, simulate, train
+from affineur.cli import (
+    bench,
+    calibrate,
+    classify,
+    demo,
+    evaluate,
+    export,
+    labels,
+    queue,
+    rank,
+    retrain,
+    serve,
+    simulate,
+    train,
+)
 from affineur.errors import AffineurError
 from affineur.progress import note
 
@@ -30,6 +44,8 @@ app.command()(classify.classify)
 app.command()(rank.rank)
 app.command()(simulate.simulate)
 app.command()(bench.bench)
+app.command()(retrain.retrain)
+queue.app.command()(labels.labels)
 app.add_typer(queue.app, name="queue")
 
 

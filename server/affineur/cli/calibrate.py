@@ -1,24 +1,36 @@
 """`affineur calibrate`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from affineur.cli.options import (
     TARGET_ERROR,
     BundleArgument,
-    DataOption,
     DeviceOption,
     LabelColumnOption,
     PairColumnOption,
     TextColumnOption,
     columns,
 )
+from affineur.cli.queue import DbOption, QueueOption, open_queue
+from affineur.errors import InputError
+from affineur.progress import note
+from affineur.texts import Examples
+
+if TYPE_CHECKING:
+    from affineur.annotation.queue import Queue
 
 
 def calibrate(
     bundle: BundleArgument,
-    data: DataOption,
+    data: Annotated[Path | None, typer.Option(help="Labelled texts, drawn at random and unseen in training.")] = None,
+    audit: Annotated[bool, typer.Option("--audit", help="Use the queue's audit labels instead of a file.")] = False,
     target_error: Annotated[float | None, TARGET_ERROR] = None,
     device: DeviceOption = "cpu",
+    db: DbOption = None,
+    queue: QueueOption = None,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
@@ -28,8 +40,31 @@ def calibrate(
     from affineur.labelled import read_labelled, recalibrate
     from affineur.summary import summarise_calibration
 
+    if bool(data) == audit:
+        raise InputError("Give either --data FILE or --audit.")
     with Classifier(bundle, device) as classifier:
-        examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
+        if data:
+            examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
+        else:
+            classifier.require_head()
+            with open_queue(db, queue, "read", classifier.bundle) as opened:
+                examples = _audit_labels(opened, classifier.labels)
         updated = recalibrate(classifier, examples, target_error)
     print(summarise_calibration(updated.variant(device).calibration))
     print(f"{bundle} is now version {updated.version}.")
+
+
+def _audit_labels(queue: "Queue", classes: list[str]) -> Examples:
+    """Return the audit labels under the model's own names, less the texts that it may have been trained on."""
+    from affineur.annotation.labels import examples
+    from affineur.labelled import distinct
+
+    with queue.reading() as turn:
+        own = {turn.labels.current(name): name for name in classes}
+    if len(own) < len(classes):
+        raise InputError("Some of this model's labels have been merged in the queue. Run `affineur retrain` first.")
+    audit = distinct(examples(queue, "audit"), examples(queue, "active").texts)
+    known = audit.subset([row for row, labels in enumerate(audit.labels) if own.keys() >= set(labels)])
+    if unknown := len(audit.texts) - len(known.texts):
+        note(f"Left out {unknown:,} audit labels that this model does not have. `affineur retrain` would learn them.")
+    return Examples(known.texts, [tuple(own[label] for label in each) for each in known.labels], known.columns)

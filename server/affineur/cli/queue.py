@@ -19,6 +19,7 @@ from affineur.progress import note, progress_bar
 
 if TYPE_CHECKING:
     from affineur.annotation.queue import Queue
+    from affineur.bundle import Bundle
     from affineur.files import Row
 
 ROWS_PER_TURN = 500  # so that annotators do not wait for a whole file
@@ -44,7 +45,9 @@ app = typer.Typer(help="The annotation queue.", no_args_is_help=True)
 
 
 @contextmanager
-def open_queue(db: str | None, name: str | None, access: Literal["read", "write", "create"]) -> Iterator["Queue"]:
+def open_queue(
+    db: str | None, name: str | None, access: Literal["read", "write", "create"], bundle: "Bundle | None" = None
+) -> Iterator["Queue"]:
     from affineur.annotation.database import Database
     from affineur.annotation.tasks import find
 
@@ -52,7 +55,7 @@ def open_queue(db: str | None, name: str | None, access: Literal["read", "write"
     if access == "write":
         Database(location, read_only=True).close()  # a mistyped --db must not create a database
     with closing(Database(location, read_only=access == "read")) as database:
-        yield find(database, name, create=access == "create")
+        yield find(database, name, create=access == "create", bundle=bundle)
 
 
 @app.command()

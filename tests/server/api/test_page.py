@@ -35,7 +35,7 @@ def visit(browser):
     """Open the page and sign in. A script error, or a request to another site, fails the test."""
     contexts, faults = [], []
 
-    def open_page(client, name="ana", locale="en-GB"):
+    def open_page(client, name="ana", locale="en-GB", first="#ticket"):
         contexts.append(browser.new_context(locale=locale))
         page, home = contexts[-1].new_page(), str(client.base_url)
         page.on("pageerror", lambda error: faults.append(error))
@@ -43,7 +43,7 @@ def visit(browser):
         page.goto(f"{home}/annotate")
         page.fill("#name", name)
         page.keyboard.press("Enter")
-        expect(page.locator("#ticket")).to_be_visible()
+        expect(page.locator(first)).to_be_visible()
         return page
 
     yield open_page
@@ -123,3 +123,27 @@ def test_search_among_77_labels_of_a_multi_label_task_on_a_pair(multi_label_bund
         for key in ("ArrowDown", "Enter", "Enter"):
             page.keyboard.press(key)
         assert saved(page, client) == {"Premier": ["Carte volée", "motif_10"]}
+
+
+def test_it_asks_for_a_key_and_keeps_the_answers_while_it_has_none(bundle, visit, tmp_path):
+    with support.serving(bundle, "--api-key", "right", "--classify-key", "weak", scratch=tmp_path) as client:
+        client.headers["Authorization"] = "Bearer right"
+        add(client, support.texts(3))
+        page = visit(client, first="#sign-in")
+        expect(page.locator("#alert")).to_be_hidden()
+        for key, status in (("wrong", 401), ("weak", 403)):
+            with page.expect_response(lambda response, status=status: response.status == status):
+                page.keyboard.type(f"{key}\n")
+            expect(page.locator("#alert")).to_contain_text("unknown, or does not allow")
+        page.keyboard.type("right\n")
+        expect(page.locator("#ticket")).to_be_visible()
+        text = page.text_content("#text")
+        page.evaluate("sessionStorage.setItem('affineur.key', 'revoked')")
+        page.keyboard.press("0")
+        expect(page.locator("#sign-in")).to_be_visible()
+        page.keyboard.type("s0")  # keys of the desk, which must not answer behind the form
+        page.fill("#key", "right")
+        page.keyboard.press("Enter")
+        assert saved(page, client) == {text: None}
+        page.reload()
+        expect(page.locator("#ticket")).to_be_visible()

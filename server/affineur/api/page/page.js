@@ -1,6 +1,6 @@
 // Draws a session, and turns keys and clicks into answers. Users' text only ever goes into textContent.
 
-import { Session, call } from "./session.js";
+import { Session, call, heldKey } from "./session.js";
 import { language, number, percent, say, switchLanguage } from "./words.js";
 
 const KEYS = 9;
@@ -149,9 +149,14 @@ function draw() {
     node.placeholder = node.ariaLabel = say(node.dataset.placeholder, session?.stats?.labels.length ?? 0);
   }
   $("welcome").hidden = Boolean(session);
-  $("desk").hidden = $("who").hidden = $("saving").hidden = !session;
-  const { trouble, refusal, outbox } = session ?? {};
-  const warning = trouble ? (trouble.status ? trouble.message : say("offline")) : refusal && say("refused", refusal);
+  const { trouble, refusal, outbox, locked } = session ?? {};
+  $("who").hidden = $("saving").hidden = !session;
+  $("desk").hidden = !session || locked;
+  const asking = locked && $("sign-in").hidden;
+  $("sign-in").hidden = !locked;
+  if (asking) $("key").focus();
+  let warning = trouble ? (trouble.status ? trouble.message : say("offline")) : refusal && say("refused", refusal);
+  if (locked) warning = heldKey() && say("wrongKey");
   write($("alert"), warning ?? "");
   $("alert").hidden = !warning;
   if (!session) return;
@@ -204,6 +209,7 @@ function onSearchKey(event) {
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.isComposing || !session) return;
+  if (session.locked) return;
   if (event.target === $("search")) return onSearchKey(event);
   if (event.target === $("trial")) return event.key === "Escape" && $("trial").blur();
   // By position, since the digits of a French keyboard need Shift.
@@ -248,6 +254,11 @@ $("welcome").onsubmit = (event) => {
   localStorage.setItem("affineur.annotator", $("name").value.trim());
   $("name").blur();
   begin($("name").value.trim());
+};
+$("sign-in").onsubmit = (event) => {
+  event.preventDefault();
+  session.signIn($("key").value.trim());
+  $("key").value = "";
 };
 addEventListener("keydown", onKey);
 addEventListener("beforeunload", (event) => session?.outbox.length && event.preventDefault());

@@ -10,9 +10,13 @@ const TIMEOUT_MS = 45000;
 let clockGap = 0; // this computer's clock may be wrong
 const serverTime = () => Date.now() + clockGap;
 
+// The key lasts as long as the tab. It is no cookie, so no other site can make the browser send it.
+export const heldKey = () => sessionStorage.getItem("affineur.key");
+
 export async function call(path, body, options = {}) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`v1/${path}`, { signal: AbortSignal.timeout(TIMEOUT_MS), ...(body && post), ...options });
+  const headers = { "Content-Type": "application/json", ...(heldKey() && { Authorization: `Bearer ${heldKey()}` }) };
+  const request = { headers, signal: AbortSignal.timeout(TIMEOUT_MS), ...options };
+  const response = await fetch(`v1/${path}`, body ? { method: "POST", body: JSON.stringify(body), ...request } : request);
   clockGap = Date.parse(response.headers.get("Date")) - Date.now() || 0;
   const content = await response.json();
   if (!response.ok) throw Object.assign(new Error(content.detail), { status: response.status });
@@ -27,13 +31,14 @@ export class Session {
   exhausted = false;
   trouble = null; // an error that may pass
   refusal = null; // why the server turned an answer down
+  locked = false; // the server wants a key, or another one; the outbox waits
   #leasing = false;
   #sending = false;
   #closed = false;
 
   constructor(annotator, onChange) {
     Object.assign(this, { annotator, onChange });
-    this.timer = setInterval(() => document.hidden || this.refresh(), POLL_MS);
+    this.timer = setInterval(() => document.hidden || this.locked || this.refresh(), POLL_MS);
   }
 
   // `answer` is {label}, {none: true}, or {label: null} to skip.
@@ -52,6 +57,11 @@ export class Session {
     if (!last) return;
     this.hand = [last.item, ...this.hand.filter((item) => item.id !== last.item.id)];
     this.#post({ id: last.item.id, undo: true });
+  }
+
+  signIn(key) {
+    sessionStorage.setItem("affineur.key", key);
+    this.refresh();
   }
 
   async refresh() {
@@ -73,10 +83,11 @@ export class Session {
   async #attempt(path, body) {
     try {
       const content = await call(path, body);
-      this.trouble = null;
+      [this.trouble, this.locked] = [null, false];
       return content;
     } catch (error) {
       this.trouble = error;
+      this.locked = error.status === 401 || (error.status === 403 && Boolean(heldKey()));
       return null;
     }
   }

@@ -1,0 +1,86 @@
+"""From stored scores to the order in which texts are asked about. The method itself is `learner`'s."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from affineur.annotation import learner
+from affineur.annotation.label_list import LabelList
+from affineur.annotation.queue import Row, Scorer
+from affineur.annotation.scoring import read_vectors
+from affineur.arrays import Floats, Ints
+from affineur.selection import CLUSTER_SIZE, Pool, originals, select
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows of `scores`, all from one model."""
+
+    scorer: Scorer
+    labels: LabelList
+    pool: list[Row]
+    leased: list[Row]
+    labelled: list[Row]
+    answers: list[list[str]]  # of `labelled`; an empty one is "none of these"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    rows: Ints  # of the pool, best first
+    chances: Floats | None = None  # [rows, labels], once the head has learnt enough to make suggestions
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What the last ranking leaves to the next. It only saves time, so a new process does without."""
+
+    task: tuple[int, list[str]]  # the model and the labels
+    texts: int  # on which the space was fitted
+    space: learner.Space
+    head: learner.Head
+
+
+def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tuple[Ranking, Memory | None]:
+    """Refit the head on the labels so far, and let it choose the next `size` texts of the pool."""
+    scorer, labels = evidence.scorer, evidence.labels.labels
+    if not evidence.pool:
+        return Ranking(np.empty(0, np.int64)), memory
+    if scorer.thresholds is not None:
+        return _without_head(evidence, size, seed), None
+    rows, task = [*evidence.pool, *evidence.leased, *evidence.labelled], (scorer.id, labels)
+    vectors, index = _vectors(scorer, rows), {label: at for at, label in enumerate(labels)}
+    if memory and memory.task == task and len(rows) <= 1.5 * memory.texts:
+        texts, space, previous = memory.texts, memory.space, memory.head
+    else:
+        texts, space, previous = len(rows), learner.fit_space(vectors), None
+    targets = np.array([index[answer[0]] if answer else len(labels) for answer in evidence.answers], np.int64)
+    classes, prior = max(len(labels), int(targets.max(initial=0)) + 1), None
+    if scorer.labels:
+        probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in rows]))
+        prior = learner.log_prior(probabilities, np.array([index[label] for label in scorer.labels]), classes)
+    points, first, second = learner.Points(space.project(vectors), prior), len(evidence.pool), len(rows) - len(targets)
+    head = learner.refit(points[second:], targets, classes, previous)
+    picked = learner.shortlist(head, points[:first], size, points[first:second], seed)
+    suggests = head.trusted and len(targets) >= learner.MIN_LABELS
+    chances = head.probabilities(points[picked])[:, : len(labels)] if suggests else None
+    return Ranking(picked, chances), Memory(task, texts, space, head)
+
+
+def _without_head(evidence: Evidence, size: int, seed: int) -> Ranking:
+    """The learner takes one label a text. A multi-label queue clusters its model's ambiguous texts instead."""
+    margins = np.array([row.margin for row in evidence.pool])
+    vectors = _vectors(evidence.scorer, [*evidence.pool, *evidence.leased, *evidence.labelled])
+    rows = margins.argsort(kind="stable")
+    rows = rows[originals(vectors[rows], learner.CANDIDATES, vectors[len(rows) :])]
+    pool = Pool(margins[rows], margins[rows], vectors[rows])
+    # A short list, since the strategy's picks are only ambiguous while it has many texts to choose each one from.
+    clusters = min(size, len(rows) // CLUSTER_SIZE + 1)
+    return Ranking(rows[select(pool, clusters, "margin-cluster", np.random.default_rng(seed))])
+
+
+def _vectors(scorer: Scorer, rows: Sequence[Row]) -> Floats:
+    """Logits stand in for vectors if the model's graph gives none."""
+    if rows[0].vector is None:
+        return scorer.logits([row.logits for row in rows])
+    return read_vectors([row.vector for row in rows])

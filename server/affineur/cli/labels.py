@@ -1,0 +1,37 @@
+"""`affineur queue labels`"""
+
+from typing import Annotated
+
+import typer
+
+from affineur.annotation.label_list import LabelList
+from affineur.cli.queue import DbOption, QueueOption, open_queue
+
+
+def labels(
+    add: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Offer one more label.")] = None,
+    rename: Annotated[tuple[str, str] | None, typer.Option(metavar="LABEL TO")] = None,
+    merge: Annotated[tuple[str, str] | None, typer.Option(metavar="LABEL INTO")] = None,
+    restore: Annotated[str | None, typer.Option(metavar="LABEL", help="Undo a merge.")] = None,
+    db: DbOption = None,
+    queue: QueueOption = None,
+) -> None:
+    """List the labels that annotators choose from, or change them. `affineur retrain` follows."""
+    from affineur.annotation.tasks import relabel
+
+    def change(names: LabelList) -> LabelList:
+        for label in add or ():
+            names = names.add(label)
+        names = names.rename(*rename) if rename else names
+        names = names.merge(*merge) if merge else names
+        return names.restore(restore) if restore else names
+
+    changing = bool(add or rename or merge or restore)
+    with (
+        open_queue(db, queue, "write" if changing else "read") as opened,
+        opened.writing() if changing else opened.reading() as turn,
+    ):
+        names = relabel(turn, change) if changing else turn.labels
+    for label in names.labels:
+        former = [name for name in names.successors if names.current(name) == label]
+        print(f"{label}\t(also {', '.join(former)})" if former else label)
