@@ -7,7 +7,8 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import ExitStack
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,16 @@ class Converted:
 
     def artefact(self, name: str) -> Path:
         """Return a converted model's folder, making it and its sources if they are absent."""
+        with ExitStack() as stack:
+
+            @cache  # importing a converter takes as long as some conversions
+            def converter(module: str) -> Worker:
+                python = interpreter(module, self._environments)
+                return stack.enter_context(Worker(f"The conversion for {module}", python, self._threads))
+
+            return self._make(name, converter)
+
+    def _make(self, name: str, converter: Callable[[str], Worker]) -> Path:
         options: dict[str, Any] = {}
         if name == "openvino-int8":
             options = {"texts": self._calibration_texts()}
@@ -60,17 +71,14 @@ class Converted:
         target = self._folder / (f"{name}-{_hash(options)}" if options else name)
         if target.exists():
             return target
-        source = self._source if name == "checkpoint" else self.artefact(CONVERSIONS[name][0])
+        source = self._source if name == "checkpoint" else self._make(CONVERSIONS[name][0], converter)
         note(f"Converting {self._source.name}: {name}")
         with replacing_folder(target, "config.json") as draft:
             if name == "checkpoint":
                 _save_portable(self._checkpoint, draft)
             else:
                 _, module, function = CONVERSIONS[name]
-                with Worker(
-                    f"The conversion to {name}", interpreter(module, self._environments), self._threads
-                ) as worker:
-                    worker.ask("convert", module, function, {"source": source, "out": draft, **options})
+                converter(module).ask("convert", module, function, {"source": source, "out": draft, **options})
                 for file in DESCRIPTION:
                     shutil.copyfile(source / file, draft / file)
         return target
