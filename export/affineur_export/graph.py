@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from affineur.arrays import Floats
+from affineur.arrays import Floats, Ints
 from affineur.bundle import Stage
 from affineur.choices import Precision
 from affineur_export.encoder import Encoder, Head, Layer, Linear, Norm
 from affineur_export.onnx_writer import Graph
-from affineur_export.quantise import Quantised
+from affineur_export.quantise import Quantised, quantise_table
 
 Products = Mapping[str, Quantised]
 """The products of one layer that run in int8, by name."""
@@ -27,7 +27,7 @@ def write_stages(folder: Path, encoder: Encoder, precision: Precision, int8: Map
     stages = []
     for span in spans:
         graph = Graph(np.float16 if precision == "fp16" else np.float32)
-        hidden = hidden_input(graph, size) if span[0] else embed(graph, encoder, half=precision != "fp32")
+        hidden = hidden_input(graph, size) if span[0] else embed(graph, encoder, precision)
         for depth in range(max(span[0], 1), min(span[-1] + 1, last)):
             hidden = full_layer(graph, hidden, encoder.layers[depth - 1], encoder.heads, int8.get(depth, {}))
         if span[-1] < last:
@@ -42,16 +42,21 @@ def hidden_input(graph: Graph, size: int) -> str:
     return graph.input("hidden", np.float32, "T", size)
 
 
-def embed(graph: Graph, encoder: Encoder, half: bool) -> str:
-    """tokens [T, 3] -> [T, H]. With `half`, the vocabulary's table, most of a bundle's size, is stored in fp16."""
-    words = look_up(graph, encoder.words.astype(np.float16 if half else np.float32), 0)
-    total = graph.op("Add", words, look_up(graph, encoder.positions, 1))
+def embed(graph: Graph, encoder: Encoder, precision: Precision) -> str:
+    """tokens [T, 3] -> [T, H]. The vocabulary's table, most of a bundle's size, is stored at its precision."""
+    if precision == "int8":
+        table = quantise_table(encoder.words)
+        by_word = graph.op("Mul", look_up(graph, table.steps, 0), look_up(graph, table.row_scales, 0))
+        words, positions = graph.op("Mul", by_word, table.column_scales), encoder.positions + table.column_means
+    else:
+        words, positions = look_up(graph, encoder.words.astype(graph.floats), 0), encoder.positions
+    total = graph.op("Add", words, look_up(graph, positions, 1))
     if encoder.types is not None:
         total = graph.op("Add", total, look_up(graph, encoder.types, 2))
     return normalise(graph, total, encoder.norm)
 
 
-def look_up(graph: Graph, table: Floats, column: int) -> str:
+def look_up(graph: Graph, table: Floats | Ints, column: int) -> str:
     """Each token's id (0), position (1) or type (2) -> its row of the table: [T, width]."""
     indices = graph.op("Gather", graph.input("tokens", np.int64, "T", 3), column, axis=1)
     return graph.cast(graph.op("Gather", table, indices), graph.floats)
@@ -60,7 +65,7 @@ def look_up(graph: Graph, table: Floats, column: int) -> str:
 def full_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
     """[T, H] -> [T, H]"""
     packed = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
-    rows = attend(graph, *graph.ops(3, "Split", in_rows(graph, packed), axis=2, num_outputs=3), heads=heads)
+    rows = attend(graph, *parts_in_rows(graph, packed, 3, len(layer.mix.bias)), heads=heads)
     flat = graph.op("Reshape", rows, [-1, len(layer.mix.bias)])
     context = graph.op("Gather", flat, graph.input("places", np.int64, "T"))
     return feed_forward(graph, hidden, context, layer, int8)
@@ -73,7 +78,7 @@ def cls_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Product
     # A lone query takes a kernel whose rounding depends on the padding, which int8 would then amplify.
     twice = graph.op("Concat", query, query, axis=1)
     packed = linear(graph, hidden, int8.get("key_value") or layer.key_value)
-    rows = attend(graph, twice, *graph.ops(2, "Split", in_rows(graph, packed), axis=2, num_outputs=2), heads=heads)
+    rows = attend(graph, twice, *parts_in_rows(graph, packed, 2, len(layer.mix.bias)), heads=heads)
     return feed_forward(graph, cls, graph.op("Gather", rows, 0, axis=1), layer, int8)
 
 
@@ -143,6 +148,12 @@ def mean_tokens(graph: Graph, packed: str) -> str:
 def in_rows(graph: Graph, packed: str) -> str:
     """[T, width] -> [B, L, width]. Slots past a text's end repeat its first token."""
     return graph.op("Gather", packed, slots(graph))
+
+
+def parts_in_rows(graph: Graph, packed: str, parts: int, width: int) -> list[str]:
+    """[T, parts x width] -> `parts` times [B, L, width], with one copy where a Split would make a second."""
+    pieces, first = graph.op("Reshape", packed, [-1, width]), graph.op("Mul", slots(graph), parts)
+    return [graph.op("Gather", pieces, graph.op("Add", first, part)) for part in range(parts)]
 
 
 def slots(graph: Graph) -> str:

@@ -40,6 +40,16 @@ class Quantised:
 
 
 @dataclass(frozen=True)
+class Table:
+    """table = steps * row_scales * column_scales + column_means"""
+
+    steps: NDArray[np.int8]  # [rows, columns]
+    row_scales: Floats  # [rows, 1]
+    column_scales: Floats  # [columns]
+    column_means: Floats
+
+
+@dataclass(frozen=True)
 class Inputs:
     """What a product was seen to receive."""
 
@@ -56,6 +66,13 @@ def quantise(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) ->
         for (depth, name), inputs in progress.track(seen.items(), description="Quantising"):
             products[depth][name] = _product(getattr(encoder.layers[depth - 1], name), inputs, name != "contract")
     return dict(products)
+
+
+def quantise_table(table: Floats) -> Table:
+    means, spreads = table.mean(0), table.std(0) + 1e-9
+    standardised = (table - means) / spreads
+    row_scales = np.abs(standardised).max(1, keepdims=True) / 127 + 1e-9
+    return Table((standardised / row_scales).round().astype(np.int8), row_scales, spreads, means)
 
 
 def _observe(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) -> dict[tuple[int, str], Inputs]:

@@ -19,7 +19,7 @@ from affineur.engine.job import Priority
 from affineur.errors import AffineurError
 from affineur.probabilities import near_ties
 from affineur.scores import Scores
-from affineur.statistics import lower_bound
+from affineur.statistics import chance_of_at_least
 from affineur.texts import Text
 
 BUDGET = 0.01  # of all adaptive answers
@@ -82,4 +82,4 @@ class Guard:
 
 
 def _over_budget(differing: np.ndarray) -> bool:
-    return lower_bound(int(differing.sum()), len(differing), CONFIDENCE) > BUDGET
+    return chance_of_at_least(int(differing.sum()), len(differing), BUDGET) < 1 - CONFIDENCE

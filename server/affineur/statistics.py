@@ -26,6 +26,21 @@ def interval(events: int, trials: int, confidence: float = 0.95) -> tuple[float,
     return lower_bound(events, trials, one_sided), upper_bound(events, trials, one_sided)
 
 
+def chance_of_at_least(events: int, trials: int, rate: float) -> float:
+    """Return the binomial tail. The guard needs it while serving, where SciPy would cost 20 MB."""
+    arrangements = math.lgamma(trials + 1)
+    return 1 - sum(
+        math.exp(
+            arrangements
+            - math.lgamma(count + 1)
+            - math.lgamma(trials - count + 1)
+            + count * math.log(rate)
+            + (trials - count) * math.log1p(-rate)
+        )
+        for count in range(events)
+    )
+
+
 def trials_needed(rate: float, confidence: float) -> int:
     """Return how many trials without a single event bring the upper bound down to `rate`."""
     return math.ceil(math.log(1 - confidence) / math.log(1 - rate))

@@ -2,12 +2,26 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
 
-from affineur.statistics import interval, mean_interval, significantly_worse, trials_needed, upper_bound, wilcoxon
+from affineur.statistics import (
+    chance_of_at_least,
+    interval,
+    mean_interval,
+    significantly_worse,
+    trials_needed,
+    upper_bound,
+    wilcoxon,
+)
 
 
 @pytest.mark.parametrize(("events", "trials"), [(0, 10), (3, 200), (50, 50)])
 def test_intervals_are_the_exact_ones(events, trials):
     assert interval(events, trials) == pytest.approx(tuple(binomtest(events, trials).proportion_ci()))
+
+
+@pytest.mark.parametrize(("events", "trials"), [(0, 10), (3, 100), (55, 3000), (900, 3000)])
+def test_the_tail_is_the_exact_one(events, trials):
+    expected = binomtest(events, trials, 0.01, alternative="greater").pvalue
+    assert chance_of_at_least(events, trials, 0.01) == pytest.approx(expected, abs=1e-9)
 
 
 def test_one_percent_takes_299_rows():

@@ -211,7 +211,7 @@ class Batcher:
                 break
             origins = flight.origins if answers is None else flight.origins[~answers.done]
             flight, *others = _split(
-                replace(flight, batch=rest, origins=origins, stage=flight.stage + 1), 2 * self._model.token_budget
+                replace(flight, batch=rest, origins=origins, stage=flight.stage + 1), self._model.token_budget
             )
             with self._lock:
                 for other in others:

@@ -7,12 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from affineur.engine.batch import Batch
 
 PROVIDER = "CPUExecutionProvider"
 CGROUP = Path("/sys/fs/cgroup")
+ONE_PRODUCT = bytes.fromhex(
+    "08053a3e0a180a01610a0162120179220d4d61744d756c496e74656765721201675a090a01611204"
+    "0a0208025a090a016212040a02080362090a017912040a02080642040a00100a"
+)
+"""The ONNX model y = MatMulInteger(uint8 a, int8 b). Serving has no library to build it with."""
 
 
 class CpuGraph:
@@ -21,12 +27,12 @@ class CpuGraph:
     def __init__(self, file: Path, threads: int = 1) -> None:
         self._narrow = _session(file, 1)
         self._wide = _session(file, threads) if threads > 1 else self._narrow
-        self._inputs = [value.name for value in self._narrow.get_inputs()]
+        self.inputs = [value.name for value in self._narrow.get_inputs()]
         self.outputs = [value.name for value in self._narrow.get_outputs()]
 
     def run(self, batch: Batch, alone: bool = False) -> dict[str, Any]:
         session = self._wide if alone else self._narrow
-        return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self._inputs)), strict=True))
+        return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self.inputs)), strict=True))
 
 
 def available_threads() -> int:
@@ -40,11 +46,20 @@ def available_threads() -> int:
     return cores
 
 
+@cache
+def saturates() -> bool:
+    """Say whether u8 x s8 products overflow here, as they do on x86 CPUs without VNNI."""
+    session = ort.InferenceSession(ONE_PRODUCT, session_options(1), providers=[PROVIDER])
+    (sums,) = session.run(None, {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 64), 127, np.int8)})
+    return bool((sums != 64 * 255 * 127).any())
+
+
 def session_options(threads: int) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.enable_mem_pattern = False  # its cache would grow with every new shape
+    options.enable_mem_reuse = False  # planned reuse keeps buffers alive that the arena could hand out again
     options.log_severity_level = 4  # failures reach us as exceptions
     return options
 
@@ -55,8 +70,8 @@ def _session(file: Path, threads: int) -> Any:
     options.add_session_config_entry("session.use_env_allocators", "1")
     # Each stage has a thread pool, which must not spin while the next stage works or the server idles.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, u8 x s8 products saturate: this makes ONNX Runtime use u8 x u8 on such CPUs, and only there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if saturates():  # u8 x u8 products are exact everywhere, at half the speed
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # On CPU the fused kernel takes ten times as long as Add followed by LayerNormalization.
     slow_fusions = ["SkipLayerNormFusion"]
     return ort.InferenceSession(file, options, providers=[PROVIDER], disabled_optimizers=slow_fusions)

@@ -53,14 +53,23 @@ class Model:
 
     def step(self, batch: Batch, stage: int, adaptive: bool, alone: bool) -> tuple[Answers | None, Batch | None]:
         """Run one stage. Return the texts that it answered, and the batch of those that go on."""
-        outputs = self.graphs[stage].run(batch, alone)
-        layers, way_out, head = self.variant.stages[stage].layers, self.variant.stages[stage].exit, self._heads[stage]
+        answers: Answers | None = None
+        rest: Batch | None = batch
+        head = self._heads[stage] if adaptive else None
+        if head and "hidden" not in head.inputs:  # it reads the tokens, so those who leave skip this stage too
+            answers, rest = self._exit(head, stage, batch)
+        if rest is None:
+            return answers, None
+        outputs = self.graphs[stage].run(rest, alone)
         if "next_hidden" not in outputs:
             logits = outputs.get("logits", np.empty((len(batch), 0), np.float32))
-            return Answers(np.ones(len(batch), bool), logits, layers, outputs.get("vectors")), None
-        batch = batch.with_hidden(outputs["next_hidden"])
-        if not (adaptive and head and way_out):
-            return None, batch
+            return Answers(np.ones(len(batch), bool), logits, self.layers, outputs.get("vectors")), None
+        rest = rest.with_hidden(outputs["next_hidden"])
+        return self._exit(head, stage, rest) if head and "hidden" in head.inputs else (answers, rest)
+
+    def _exit(self, head: cpu.CpuGraph, stage: int, batch: Batch) -> tuple[Answers | None, Batch | None]:
+        layers, way_out = self.variant.stages[stage].layers, self.variant.stages[stage].exit
+        assert way_out is not None
         early = head.run(batch)
         done = (early["margins"] >= np.float64(way_out.threshold)) & (batch.lengths <= way_out.max_tokens)
         if not done.any():
