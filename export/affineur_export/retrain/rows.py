@@ -16,7 +16,7 @@ class Rows:
     """No text is in two of these, whatever its case and spacing."""
 
     training: Examples
-    chosen: frozenset[str]  # the keys of the training texts that the queue chose, and so are no random sample
+    biased: frozenset[str]  # keys of the texts that must not calibrate: the queue chose them, or the encoder knows them
     calibration: Examples
     comparison: Examples
 
@@ -38,14 +38,15 @@ def divide(
     calibration = audit.subset([row for row, mine in enumerate(calibrating) if mine])
     if test is None:
         test = audit.subset([row for row, mine in enumerate(calibrating) if not mine])
-    return Rows(training, chosen, calibration, distinct(test, [*training.texts, *seen, *calibration.texts]))
+    biased = chosen.union(map(duplicate_key, seen))
+    return Rows(training, biased, calibration, distinct(test, [*training.texts, *seen, *calibration.texts]))
 
 
 def for_calibration(rows: Rows, held_out: Examples) -> Examples:
     """Add to the audit rows those of the original file that training `held_out`, and keep what the model can answer."""
     known = {label for each in rows.training.labels for label in each}
     both = joined(held_out, rows.calibration)
-    drawn = [row for row, text in enumerate(both.texts) if duplicate_key(text) not in rows.chosen]
+    drawn = [row for row, text in enumerate(both.texts) if duplicate_key(text) not in rows.biased]
     return both.subset([row for row in drawn if known.issuperset(both.labels[row])])
 
 

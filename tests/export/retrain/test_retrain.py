@@ -107,7 +107,7 @@ def test_it_follows_the_labels_changes_and_calibrates_on_the_original_file(bundl
         post(client, "items", items=[{"id": "S", "text": "Gagnez un téléphone"}])
         queues.label(client, "S", "spam")
         labels, chosen = stats(client)["labels"], {row["text"] for row in labelled(client, origin="active")}
-    result = run("retrain", served, "--train", original, "--base", base, "--db", db, "--force", *QUICK)
+    result = run("retrain", served, "--train", original, "--base", base, "--db", db, "--force", "--epochs", 1)
     assert "will not know 'unused'" in result.stderr
     manifest = read_bundle(served).manifest
     assert set(manifest.labels) == set(labels) - {"unused"}

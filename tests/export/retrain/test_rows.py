@@ -38,8 +38,8 @@ def test_a_text_that_calibrated_one_round_never_judges_the_next():
 def test_only_rows_drawn_at_random_calibrate():
     audit = examples([f"audit {number}" for number in range(30)], "a")
     audit.labels[::2] = [("untaught",)] * 15
-    rows = divide(examples(["drawn", "other"], "a"), examples(["ambiguous"], "a"), audit, None)
-    calibration = for_calibration(rows, examples(["drawn", "ambiguous"], "a"))
+    rows = divide(examples(["drawn", "other"], "a"), examples(["ambiguous"], "a"), audit, None, seen=["Other"])
+    calibration = for_calibration(rows, examples(["drawn", "ambiguous", "other"], "a"))
     assert calibration.texts[0] == "drawn"
     assert {text.split()[0] for text in calibration.texts[1:]} == {"audit"}
     assert set(calibration.labels) == {("a",)}

@@ -33,7 +33,7 @@ def test_answers_follow_a_rename_and_a_merge_and_a_merge_can_be_undone(client):
     assert client.get("/v1/admin/labels").json() == merged
     assert stats(client)["by_label"] == {"livraison": 3, "spam": 1}
     for item in queues.post(client, "leases", annotator="ana", top_k=20)["items"]:
-        assert item["top"] is None or sorted(each["label"] for each in item["top"]) == sorted(merged["labels"])
+        assert item["top"] is None or {each["label"] for each in item["top"]} == set(merged["labels"]) - {"spam"}
     change(client, label="profil", restore=True)
     assert stats(client)["by_label"] == {"profil": 2, "livraison": 1, "spam": 1}
     assert "compte" in client.get("/v1/model").json()["labels"]

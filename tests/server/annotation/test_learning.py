@@ -27,7 +27,8 @@ def test_from_no_labels_it_covers_the_pool_then_follows_the_margin_and_suggests(
         assert not any(item["top"] for item in first)
         assert len({TRUTH[item["text"]] for item in first[:18]}) >= 7
         answer(client, first)
-        served(client).work()
+        before = ranked(client)
+        support.until(lambda: served(client).work() or ranked(client) != before)
         second = [item for item in lease(client, k=100) if item["top"] is not None]
         last = [item for _ in range(3) for item in lease(client, k=100) if item["top"]][-90:]
     margins = [
