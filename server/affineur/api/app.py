@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from affineur.api import annotate, health, label_studio, queue, v1
+from affineur.api import annotate, health, label_admin, label_studio, queue, v1
 from affineur.api.exchange import BODIES
 from affineur.api.problems import Problem, handle_errors
 from affineur.api.service import Service
@@ -42,6 +42,6 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     handle_errors(app)
-    for router in (v1.router, health.router, queue.router, label_studio.router, annotate.router):
+    for router in (v1.router, health.router, queue.router, label_admin.router, label_studio.router, annotate.router):
         app.include_router(router)
     return app
