@@ -73,7 +73,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         if dropped := len(inputs.given.texts) - len(data.texts):
             decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
         gate = _gate(checkpoint, draft, data, texts)
-        trial = _choose_precision(gate, checkpoint, texts or data.texts, options, decisions)
+        scaling = texts if len(texts) >= MIN_INT8_TEXTS else texts + data.texts
+        trial = _choose_precision(gate, checkpoint, scaling, options, decisions)
         bundle, outputs = trial.bundle, trial.outputs
         if options.exits and options.texts:
             bundle, outputs = add_exits(trial, gate, checkpoint, texts, decisions)

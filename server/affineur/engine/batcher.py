@@ -61,7 +61,7 @@ class Batcher:
     def __init__(self, model: Model, workers: int, max_queue: int | None = None) -> None:
         """With `max_queue`, a number of tokens, refuse work once that much is waiting."""
         self._model, self._max_queue = model, max_queue
-        self._lock = threading.Condition(threading.Lock())
+        self._lock = threading.Condition()  # re-entrant: garbage collection may call close() from under it
         self._heap: list[tuple[float, int, Job | Flight]] = []
         self._order = itertools.count()
         self._waiting: Counter[Priority] = Counter()  # estimated tokens
@@ -137,10 +137,14 @@ class Batcher:
                 due, _, work = heapq.heappop(self._heap)
                 task = self._take_window(work) if isinstance(work, Job) else work
                 self._running[worker] = time.perf_counter()
-            if isinstance(task, Flight):
-                self._fly(due, task)
-            elif task:
-                self._launch(task)
+            try:
+                if isinstance(task, Flight):
+                    self._fly(due, task)
+                elif task:
+                    self._launch(task)
+            except Exception as error:  # out of memory, say: no caller may be left waiting
+                for job in task.owners() if isinstance(task, Flight) else [job for job, _, _ in task]:
+                    job.fail(_failure(error))
             with self._lock:
                 del self._running[worker]
 

@@ -104,6 +104,21 @@ def test_a_failure_in_a_shared_batch_harms_only_its_own_request(held, failure):
     assert "secret" not in str(raised.value)
 
 
+def test_a_failure_of_the_scheduler_leaves_nobody_waiting(plain_bundle, monkeypatch):
+    with Classifier(plain_bundle, threads=1) as classifier:
+        with monkeypatch.context() as patch:
+            patch.setattr("affineur.engine.batcher._split", lambda *_: np.empty(2**60))
+            with pytest.raises(InferenceError):
+                classifier.classify(["a"])
+        assert len(classifier.classify(["a"])) == 1
+
+
+def test_the_kernels_for_cpus_without_vnni_give_the_same_answers(bundle, classifier, monkeypatch):
+    monkeypatch.setattr(cpu, "saturates", lambda: True)
+    texts = support.texts(50)
+    np.testing.assert_allclose(Classifier(bundle).score(texts).logits, classifier.score(texts).logits, atol=1e-5)
+
+
 def test_many_threads_get_their_own_answers(classifier):
     texts = support.texts(300)
     expected = [result.probability for result in classifier.classify(texts)]
