@@ -33,6 +33,7 @@ def run(*arguments):
 
 
 def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bundle, base, db, tmp_path):
+    """Tickets about half of the topics come first. The tiny encoder needs so few labels that more would add little."""
     served, test = shutil.copytree(headless_bundle, tmp_path / "served"), support.tickets()[1000:]
     file = support.write_csv(tmp_path / "test.csv", test)
 
@@ -51,13 +52,15 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         return np.mean([result["label"] == label for result, (_, label) in zip(results, test, strict=True)])
 
     with support.serving(served, "--db", db, scratch=tmp_path) as client:
-        add(client, support.texts(1000))
+        early = stats(client)["labels"][:4]
+        add(client, [text for text in support.texts(1000) if TRUTH[text] in early], "early")
         assert client.post("/v1/classify", json={"texts": ["merci"]}).status_code == 409
         assert "with the commonest label" in label_then_retrain(40, "--data", file)
         first = accuracy()
-        report = label_then_retrain(400, "--data", file)
+        add(client, support.texts(1000))
+        report = label_then_retrain(200, "--data", file)
         second = accuracy()
-        assert 1 / 8 < first < second - 0.05
+        assert 0.25 < first < second - 0.15
         assert f"{second:.1%} right with the new model, {first:.1%} with the current one" in report
         audited = {row["text"] for row in labelled(client, origin="audit")}
     learnt = {
@@ -65,9 +68,9 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         for name in ("train", "held_out")
         for text in read_examples(Shelf(served).checkpoint / f"{name}.jsonl").texts
     }
-    assert (len(learnt), len(audited), learnt & audited) == (396, 44, set())
+    assert (len(learnt), len(audited), learnt & audited) == (216, 24, set())
     with queues.application(served, db) as client:
-        assert (accuracy(), stats(client)["labelled"]) == (second, 440)
+        assert (accuracy(), stats(client)["labelled"]) == (second, 240)
 
 
 def test_a_worse_model_needs_force_and_can_be_rolled_back(bundle, base, db, tmp_path):
