@@ -7,41 +7,44 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from starlette.types import ASGIApp
 
-from affineur.api import annotate, health, label_admin, label_studio, queue, v1
-from affineur.api.exchange import BODIES
-from affineur.api.problems import Problem, handle_errors
+from affineur.api import admin, annotate, health, hf, label_admin, label_studio, metrics, queue, reference, tei, v1
+from affineur.api.gateway import Gateway
+from affineur.api.problems import handle_errors
 from affineur.api.service import Service
+
+ROUTES = (v1, hf, tei, health, metrics, admin, queue, label_admin, label_studio, annotate, reference)
 
 
 class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Add the models that routes name without FastAPI parsing them."""
-        document = super().openapi()
-        models: list[type[BaseModel]] = [Problem, *BODIES]
-        _, found = models_json_schema([(m, "validation") for m in models], ref_template="#/components/schemas/{model}")
-        document["components"]["schemas"] |= found["$defs"]
-        return document
+        return self.openapi_schema or reference.complete(super().openapi())
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Put the gateway outermost, so that it also sees the answers to unexpected errors."""
+        return Gateway(super().build_middleware_stack(), self.state.service)
 
 
 def create_app(service: Service) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        service.attendant.start()
+        service.start()
         yield
-        await asyncio.to_thread(service.attendant.stop)
+        await asyncio.to_thread(service.stop)
 
     app = Application(
         title="Affineur",
         summary="Calibrated text classification, and the texts most worth labelling.",
         version=version("affineur"),
+        docs_url=None,
         redoc_url=None,
+        # Left on, FastAPI's OpenTelemetry can send errors, with the texts that they quote, wherever OTEL_* points.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )
     app.state.service = service
     handle_errors(app)
-    for router in (v1.router, health.router, queue.router, label_admin.router, label_studio.router, annotate.router):
-        app.include_router(router)
+    for module in ROUTES:
+        app.include_router(module.router)
     return app

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+import numpy as np
 import orjson
 from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from affineur.api.settings import MAX_BODY_BYTES
+from affineur.api.service import service_of
+from affineur.api.settings import MAX_BODY_BYTES, MAX_VALUES
 from affineur.errors import TooLargeError
 from affineur.scores import Scores
 
@@ -42,7 +44,16 @@ async def read_json(request: Request, model: type[Body]) -> Body:
                 break
     if max(announced, len(body)) > MAX_BODY_BYTES:
         raise TooLargeError(f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send the texts in several requests.")
+    if len(body) > MAX_VALUES and await asyncio.to_thread(_values, body) > MAX_VALUES:
+        raise TooLargeError(f"The body holds over {MAX_VALUES:,} JSON values. Send the texts in several requests.")
     return model.model_validate_json(body)
+
+
+def _values(body: bytearray) -> int:
+    """Count the commas and the opening brackets that are outside strings."""
+    codes = np.frombuffer(body.replace(rb"\\", b"").replace(rb"\"", b""), np.uint8)
+    outside = codes[~np.logical_xor.accumulate(codes == ord('"'))]
+    return sum(int(np.count_nonzero(outside == mark)) for mark in b",[{")
 
 
 async def scored(request: Request, work: Future[Scores]) -> Scores:
@@ -51,13 +62,15 @@ async def scored(request: Request, work: Future[Scores]) -> Scores:
     departure = asyncio.ensure_future(request.receive())  # the body has been read: all that can come is a disconnect
     departure.add_done_callback(lambda _: waiting.cancel())
     try:
-        return await waiting
+        scores = await waiting
     except asyncio.CancelledError:
         if departure.done():
             raise ClientDisconnect from None
         raise
     finally:
         departure.cancel()
+    service_of(request).tally.time(scores.timings)
+    return scores
 
 
 async def answer(scores: Scores, build: Callable[[], object]) -> Response:

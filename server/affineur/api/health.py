@@ -1,23 +1,50 @@
 """Probes for an orchestrator."""
 
+import asyncio
+from contextlib import suppress
+
 from fastapi import APIRouter, Request
 from starlette.exceptions import HTTPException
 
+from affineur.api.loaded import Loaded
 from affineur.api.problems import documented
 from affineur.api.service import service_of
+from affineur.bundle import PROBES
+from affineur.errors import InferenceError, OverloadedError
 
-router = APIRouter(prefix="/health", tags=["health"])
+UNREADY_SECONDS = 30.0  # in one batch, which normally takes well under a second
+DEAD_SECONDS = 120.0
+PROBE_SECONDS = 2.0
+
+router = APIRouter(prefix="/health", tags=["health"], responses=documented(503))
 
 
 @router.get("/live")
-async def live() -> dict[str, str]:
-    """The process answers."""
+async def live(request: Request) -> dict[str, str]:
+    """The process answers, and does not need a restart."""
+    await _check(service_of(request).loaded, DEAD_SECONDS)
     return {"status": "live"}
 
 
-@router.get("/ready", responses=documented(503))
+@router.get("/ready")
 async def ready(request: Request) -> dict[str, str]:
-    """The model is loaded, verified and able to answer."""
-    if not service_of(request).classifier.alive:
-        raise HTTPException(503, "Inference has stopped.")
+    """The model is able to answer. The queue's database plays no part, as classification does not need it."""
+    service = service_of(request)
+    if service.stopping:
+        raise HTTPException(503, "The server is stopping.")
+    await _check(service.loaded, UNREADY_SECONDS)
     return {"status": "ready"}
+
+
+async def _check(loaded: Loaded, patience: float) -> None:
+    load = loaded.load()
+    if not loaded.classifier.alive:
+        raise HTTPException(503, "Inference has stopped.")
+    if load.oldest > patience:
+        raise HTTPException(503, f"Inference has been stuck in one batch for {load.oldest:.0f} seconds.")
+    if load.failing:  # on one caller's text, or on any?
+        try:
+            with suppress(OverloadedError, TimeoutError):  # a busy server is not a broken one
+                await asyncio.wait_for(asyncio.wrap_future(loaded.classifier.submit(PROBES[:1])), PROBE_SECONDS)
+        except InferenceError as error:
+            raise HTTPException(503, "Inference fails on a text that it answered at start-up.") from error

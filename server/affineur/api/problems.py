@@ -1,7 +1,6 @@
 """Errors as RFC 9457 problem documents. This is the one place that maps them to statuses."""
 
 import logging
-from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -14,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from affineur.errors import (
     AffineurError,
     ConflictError,
+    DeviceError,
     InputError,
     ModelError,
     NotFoundError,
@@ -27,6 +27,7 @@ STATUSES: dict[type[Exception], int] = {
     NotFoundError: 404,
     ConflictError: 409,
     ModelError: 409,
+    DeviceError: 409,
     TooLargeError: 413,
     InputError: 422,
     OverloadedError: 429,
@@ -34,6 +35,7 @@ STATUSES: dict[type[Exception], int] = {
 }
 CLIENT_GONE = 499
 FAULTS_SHOWN = 10
+FAULTS_READ = 1000  # listing many more would hold up the event loop
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +53,8 @@ class Problem(BaseModel):
     errors: list[Fault] = []
 
 
-def problem(
-    status: int, detail: str, errors: list[Fault] | None = None, headers: Mapping[str, str] | None = None
-) -> Response:
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors or [])
-    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+def problem(status: int, detail: str, errors: list[Fault] | None = None) -> Problem:
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors or [])
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -70,21 +69,35 @@ def handle_errors(app: FastAPI) -> None:
 
 
 async def _respond(_: Request, error: Exception) -> Response:
+    return respond(error)
+
+
+def respond(error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return Response(status_code=CLIENT_GONE)
+    document = explain(error)
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if document.status in (429, 503):
+        headers["Retry-After"] = "1"
+    return Response(document.model_dump_json(), document.status, headers, MEDIA_TYPE)
+
+
+def explain(error: Exception) -> Problem:
     if isinstance(error, HTTPException):
-        return problem(error.status_code, error.detail, headers=error.headers)
+        return problem(error.status_code, error.detail)
     if isinstance(error, ValidationError | RequestValidationError):
         return _invalid(error)
     if not isinstance(error, AffineurError):
         return problem(500, "The server failed on this request.")
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
     if status == 500:
-        log.error("%s", error)
-    return problem(status, str(error), headers={"Retry-After": "1"} if status in (429, 503) else None)
+        log.error("%s", error, exc_info=error)
+    return problem(status, str(error))
 
 
-def _invalid(error: ValidationError | RequestValidationError) -> Response:
+def _invalid(error: ValidationError | RequestValidationError) -> Problem:
+    if isinstance(error, ValidationError) and error.error_count() > FAULTS_READ:
+        return problem(422, f"body: {error.error_count():,} fields are unknown or wrong. See /docs for the right ones.")
     errors = error.errors()[:FAULTS_SHOWN]
     faults = [Fault(field=_field(entry["loc"]), detail=entry["msg"].removeprefix("Value error, ")) for entry in errors]
     too_many = any(entry["type"] == "too_long" for entry in errors)

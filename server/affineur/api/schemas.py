@@ -15,10 +15,16 @@ from affineur.texts import Columns, Text, text_fault
 EXAMPLES = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
 
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("The text holds a NUL character")
+    return text
+
+
 def _readable(text: str) -> str:
     if fault := text_fault(text):
         raise ValueError(f"The text {fault}")
-    return text
+    return _without_nul(text)
 
 
 Readable = Annotated[str, AfterValidator(_readable), Field(json_schema_extra={"minLength": 1, "pattern": r"\S"})]
@@ -32,7 +38,7 @@ class Body(BaseModel):
 
 class Pair(Body):
     text: Readable
-    text_pair: str | None = None
+    text_pair: Annotated[str, AfterValidator(_without_nul)] | None = None
 
     def as_text(self) -> Text:
         return (self.text, self.text_pair) if self.text_pair else self.text

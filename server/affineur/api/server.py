@@ -1,33 +1,77 @@
 """Running the application on a socket."""
 
+import gc
 import logging
+import signal
 import socket
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from types import FrameType
 
 import uvicorn
 
+from affineur.api import logs
 from affineur.api.app import create_app
 from affineur.api.service import Service
 from affineur.api.settings import Settings
 from affineur.errors import InputError
 from affineur.progress import note
 
+FINISH_SECONDS = 25  # for the requests in progress; with a short drain, inside Kubernetes's usual 30
+KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, so that it never sends on a connection that is closing
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    service: Service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.service.stopping = True
+        super().handle_exit(sig, frame)
+
 
 def run(settings: Settings, greeting: Callable[[str], str] | None = None) -> None:
     """Serve until a signal. The port opens only once the model is loaded and verified."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    logs.configure(settings.log_format)
+    _allow_many_connections()
     with closing(Service(settings)) as service, _listen(settings) as listener:
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"http://{host}:{listener.getsockname()[1]}"
-        engine = service.classifier.model
-        note(f"Serving {settings.bundle} ({engine.variant.precision}; {engine.hardware}) on {url}")
-        note(f"Annotate at {url}/annotate; the queue is kept in {service.attendant.location}")
-        if greeting:
-            note(greeting(url))
-        config = uvicorn.Config(create_app(service), log_level="warning", access_log=False, proxy_headers=False)
-        uvicorn.Server(config).run([listener])
+        config = uvicorn.Config(
+            create_app(service),
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=FINISH_SECONDS,
+        )
+        server = _Server(config)
+        server.service = service
+        signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again at the end: that is no failure
+        gc.freeze()  # or else each full collection walks every module, while all requests wait
+        _announce(service, listener.getsockname()[1], greeting)
+        server.run([listener])
+
+
+def _announce(service: Service, port: int, greeting: Callable[[str], str] | None) -> None:
+    settings, engine = service.settings, service.classifier.model
+    url = f"http://[{settings.host}]:{port}" if ":" in settings.host else f"http://{settings.host}:{port}"
+    described = f"{settings.bundle} ({engine.variant.precision}; {engine.hardware})"
+    log.info("Serving %s on %s as model %s", described, url, service.classifier.version)
+    log.info("Annotate at %s/annotate; the queue is kept in %s", url, service.attendant.location)
+    if greeting:
+        note(greeting(url))
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would let that many idle clients lock the others out."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS refuses an unbounded one
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -4,10 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from affineur.annotation.options import QueueOptions
-from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, Device
+from affineur.api.access import Keys
+from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, Device, LogFormat
 
 MAX_TEXTS = 10_000
 MAX_BODY_BYTES = 16 * 2**20
+MAX_VALUES = 500_000  # in a JSON body: parsing takes memory by the value, not by the byte
+MAX_SCORES = 1_000_000  # texts times labels, in an adapter's answer
+MAX_HELD_BYTES = 8 * MAX_BODY_BYTES  # of all the large bodies in progress
+BODY_PAUSE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -20,3 +25,8 @@ class Settings:
     max_queue: int = DEFAULT_MAX_QUEUE
     guard_share: float = DEFAULT_GUARD_SHARE
     queue: QueueOptions = field(default_factory=QueueOptions)
+    keys: Keys = field(default_factory=Keys)
+    allow_anonymous: bool = False
+    log_format: LogFormat = "auto"
+    log_requests: bool = False
+    drain_seconds: int = 0

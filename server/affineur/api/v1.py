@@ -22,15 +22,14 @@ async def classify(request: Request) -> Response:
     """Give each text a label, calibrated probabilities, and whether a person should look at it."""
     body = await read_json(request, schemas.ClassifyRequest)
     service, texts = service_of(request), body.plain_texts()
-    classifier, guard = service.classifier, service.guard
+    loaded = service.loaded
+    classifier, guard = loaded.classifier, loaded.guard
     classifier.require_head()
     scores = await scored(request, classifier.submit(texts, guard.depth(body.depth)))
     guard.watch(texts, scores)
 
     def build() -> object:
-        results = classifier.results(scores, body.top_k)
-        if collector := service.attendant.collector:
-            collector.offer(texts, results)
+        results = service.results(loaded, texts, scores, body.top_k)
         return {"model": classifier.version, "calibrated": classifier.calibrated, "results": results}
 
     return await answer(scores, build)
@@ -45,8 +44,8 @@ async def classify(request: Request) -> Response:
 async def uncertainty(request: Request) -> Response:
     """Rank texts, starting with the one most worth labelling."""
     body = await read_json(request, schemas.UncertaintyRequest)
-    service = service_of(request)
-    classifier, depth = service.classifier, service.guard.depth(body.depth)
+    loaded = service_of(request).loaded
+    classifier, depth = loaded.classifier, loaded.guard.depth(body.depth)
     scores = await scored(request, classifier.submit_ranking(body.plain_texts(), body.k, body.strategy, depth))
     head = {"model": classifier.version, "strategy": body.strategy}
     return await answer(
@@ -71,9 +70,9 @@ async def embed(request: Request) -> Response:
 @router.get("/model")
 async def model(request: Request) -> schemas.ModelResponse:
     """Describe the model, what runs it, and what it promises."""
-    service = service_of(request)
-    classifier, manifest, engine = service.classifier, service.classifier.manifest, service.classifier.model
-    depth = service.guard.depth("adaptive" if engine.exits else "full")
+    loaded = service_of(request).loaded
+    classifier, manifest, engine = loaded.classifier, loaded.classifier.manifest, loaded.classifier.model
+    depth = loaded.guard.depth("adaptive" if engine.exits else "full")
     return schemas.ModelResponse(
         model=classifier.version,
         family=manifest.family,
@@ -83,7 +82,7 @@ async def model(request: Request) -> schemas.ModelResponse:
         layers=engine.layers,
         exits=engine.exits,
         depth=depth,
-        guard=service.guard.status() if engine.exits else None,
+        guard=loaded.guard.status() if engine.exits else None,
         precision=engine.variant.precision,
         device=classifier.device,
         provider=engine.provider,

@@ -22,7 +22,7 @@ def demo(port: PortOption = DEFAULT_PORT) -> None:
     bundle = demo_bundle()
     db = data_folder() / f"{bundle.parent.name}.db"  # not the default one, so that real texts never join the samples
     _fill(db, read_texts(bundle.parent / "checkpoint" / "held_out.jsonl"))
-    run(Settings(bundle, port=port, queue=QueueOptions(str(db))), greeting=_greeting)
+    run(Settings(bundle, port=port, queue=QueueOptions(str(db)), log_format="text"), greeting=_greeting)
 
 
 def _fill(db: Path, texts: list[Text]) -> None:

@@ -1,16 +1,20 @@
 """`affineur serve`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from affineur.annotation.options import DEFAULT_LEASE_SECONDS, QueueOptions
-from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT
+from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, LogFormat
 from affineur.cli.options import DeviceOption, ThreadsOption
 from affineur.cli.queue import CapacityOption, DbOption, QueueOption
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
+
+
+def _key(name: str, meaning: str) -> Any:
+    return typer.Option(envvar=f"AFFINEUR_{name}_KEY", metavar="KEY", help=meaning)
 
 
 def serve(
@@ -38,10 +42,46 @@ def serve(
     collect: Annotated[
         bool, typer.Option(envvar="AFFINEUR_COLLECT", help="Queue the texts that need review, and a sample of all.")
     ] = False,
+    api_key: Annotated[
+        list[str] | None, _key("API", "A key with every right. Each key option can be repeated.")
+    ] = None,
+    classify_key: Annotated[list[str] | None, _key("CLASSIFY", "A key that may classify, rank and embed.")] = None,
+    annotate_key: Annotated[list[str] | None, _key("ANNOTATE", "A key for the queue and Label Studio.")] = None,
+    admin_key: Annotated[list[str] | None, _key("ADMIN", "A key that may reload, erase and change labels.")] = None,
+    allow_anonymous: Annotated[
+        bool, typer.Option(envvar="AFFINEUR_ALLOW_ANONYMOUS", help="With no key, answer beyond loopback all the same.")
+    ] = False,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="AFFINEUR_LOG_FORMAT", help="`auto` is text on a terminal, and JSON elsewhere.")
+    ] = "auto",
+    log_requests: Annotated[
+        bool, typer.Option(envvar="AFFINEUR_LOG_REQUESTS", help="Log every request, not only those that get a 5xx.")
+    ] = False,
+    drain_seconds: Annotated[
+        int, typer.Option(min=0, envvar="AFFINEUR_DRAIN_SECONDS", help="How long to go on accepting after SIGTERM.")
+    ] = 0,
 ) -> None:
     """Serve a bundle over HTTP."""
+    from affineur.api.access import Keys
     from affineur.api.server import run
     from affineur.api.settings import Settings
 
     options = QueueOptions(db, queue, capacity, lease_seconds, collect)
-    run(Settings(bundle, host, port, device, threads, max_queue, guard_share, options))
+    keys = Keys(api_key or (), classify_key or (), annotate_key or (), admin_key or ())
+    run(
+        Settings(
+            bundle,
+            host,
+            port,
+            device,
+            threads,
+            max_queue,
+            guard_share,
+            options,
+            keys,
+            allow_anonymous,
+            log_format,
+            log_requests,
+            drain_seconds,
+        )
+    )

@@ -127,7 +127,7 @@ def test_a_busy_server_stores_what_it_collects_and_scores_it_later(plain_bundle,
 
 def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(plain_bundle, db):
     with queues.application(plain_bundle, db, collect=True) as client:
-        classify(client, ["Bonjour", "Bonjour", "a\0b"])
+        classify(client, ["Bonjour", "Bonjour", "a" * 100_001])
     with queues.application(plain_bundle, db) as client:
         assert stored_texts(client) == {"Bonjour"}
         assert stats(client)["collected"] == {"seen": 3, "dropped": 1, "evicted": 0}

@@ -1,0 +1,91 @@
+"""The one middleware: request ids, access, room for large bodies, counts and the log.
+
+It runs around every classification, which takes a few hundred microseconds in all: hence plain ASGI.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
+import secrets
+import time
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from affineur.api.logs import request_id
+from affineur.api.problems import CLIENT_GONE, respond
+from affineur.api.service import Service
+from affineur.api.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES
+from affineur.errors import OverloadedError
+
+SMALL_BODY_DIGITS = 4  # a Content-Length of no more digits costs less than its connection does
+CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,100}")
+
+log = logging.getLogger(__name__)
+
+
+class Gateway:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+        self._prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
+        self._held: dict[int, int] = {}  # bytes of each large body, until its request ends
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, number, service = time.perf_counter(), next(self._numbers), self._service
+        headers, status = dict(scope["headers"]), CLIENT_GONE
+        given = headers.get(b"x-request-id")
+        name = given.decode() if given and CALLERS_ID.fullmatch(given) else f"{self._prefix}-{number}"
+        request_id.set(name)
+        if len(headers.get(b"content-length", b"")) > SMALL_BODY_DIGITS or b"transfer-encoding" in headers:
+            receive = self._metered(receive, number)
+
+        async def stamped(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", name.encode())]
+            await send(message)
+
+        service.requests.add(number)
+        try:
+            service.access.check(scope["method"], scope["path"], headers)
+            await self._app(scope, receive, stamped)
+        except HTTPException as refusal:
+            await respond(refusal)(scope, receive, stamped)
+        except Exception:  # the application has answered 500 already
+            log.exception("A request failed.")
+        finally:
+            service.requests.discard(number)
+            self._held.pop(number, None)
+            # The route's pattern, not the path: a caller's words belong in neither metrics nor logs.
+            route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - began
+            service.tally.count(route, status, seconds)
+            if status >= 500 or service.settings.log_requests:
+                fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 2)}
+                log.log(logging.WARNING if status >= 500 else logging.INFO, "Request", extra={"fields": fields})
+
+    def _metered(self, receive: Receive, number: int) -> Receive:
+        """Bound the memory that large bodies take together, and take it back from a client that stalls."""
+        more = True
+
+        async def metered() -> Message:
+            nonlocal more
+            try:
+                async with asyncio.timeout(BODY_PAUSE_SECONDS if more else None):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"No part of the body came for {BODY_PAUSE_SECONDS} seconds."
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            more = message.get("more_body", False)
+            if size := len(message.get("body", b"")):
+                self._held[number] = self._held.get(number, 0) + size
+                if sum(self._held.values()) > MAX_HELD_BYTES:
+                    del self._held[number]
+                    raise OverloadedError("Too many large requests are in progress. Try again in a moment.")
+            return message
+
+        return metered
