@@ -1,8 +1,10 @@
 """Keeps a server's queue running without ever holding up its start or its classifications."""
 
 import logging
+import os
 import threading
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from affineur.annotation.collector import Collector
@@ -24,7 +26,8 @@ log = logging.getLogger(__name__)
 
 class Attendant:
     def __init__(self, options: QueueOptions, classifier: Classifier) -> None:
-        self.location = shown(locate(options.db))
+        self._place = locate(options.db)
+        self.location = shown(self._place)
         self.collector = Collector() if options.collect else None
         self._options, self._classifier = options, classifier
         self._served: ServedQueue | None = None
@@ -73,12 +76,18 @@ class Attendant:
         if self._served:
             self._served.close()
 
+    def _in_use(self) -> bool:
+        """A server that only classifies creates no database, and spares the memory of the libraries for one."""
+        return bool(self.collector) or not isinstance(self._place, Path) or os.access(self._place, os.F_OK)
+
     def _attend(self) -> None:
         pause, reported = IDLE_SECONDS, ""
         while True:
             used = time.process_time()
             if self._stopping.wait(pause):
                 return
+            if not self._in_use():
+                continue
             busy = time.process_time() - used > BUSY_SHARE * self._classifier.threads * pause
             try:
                 pause, reported = BREATH_SECONDS if self.open().work(busy) else IDLE_SECONDS, ""
