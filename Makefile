@@ -50,3 +50,9 @@ bench-gpu: optimum .venv-gpu/installed  ## Time random-weight models of CamemBER
 	$(@D)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
 	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]"
 	touch $@
+
+.PHONY: evidence
+
+evidence: install  ## Faults, replicas and Schemathesis, then a ten-minute soak, a large job and overload
+	AFFINEUR_TEST_EXAMPLES=100 bash .ci/with-postgresql $(BIN)/pytest tests/deploy tests/server/api tests/server/engine
+	$(BIN)/python -m affineur_bench.evidence $(BUNDLE)

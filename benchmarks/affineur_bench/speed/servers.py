@@ -75,12 +75,16 @@ def result_classes(result: dict[str, Any], labels: list[str]) -> list[int]:
     return [labels.index(name) for name in ([result["label"]] if result["labels"] is None else result["labels"])]
 
 
+def listening_port(child: Child) -> int:
+    return int(_wait_for(child, lambda: re.search(r"Serving .* on http://[\d.]+:(\d+)\s", child.log()))[1])
+
+
 def serve_bundle(workload: Workload, plan: Plan, stack: ExitStack) -> list[Endpoint]:
     """Start one server with default settings. Return its endpoint at each depth, the full one last."""
     options = ["--host", HOST, "--port", 0, "--device", plan.device, "--threads", plan.threads]
     command = [sys.executable, "-P", "-m", "affineur", "serve", workload.bundle.path, *options]
     child = stack.enter_context(Child(f"affineur serve on {workload.name}", command, plan.threads))
-    port = int(_wait_for(child, lambda: re.search(r"Serving .* on http://[\d.]+:(\d+)\s", child.log()))[1])
+    port = listening_port(child)
     model = orjson.loads(fetch(child, port, "/v1/model"))
     child.suspend()
     ran_on = (model["provider"], model["hardware"], "defaults")

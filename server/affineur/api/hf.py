@@ -18,7 +18,7 @@ router = APIRouter(tags=["adapters"])
 class Parameters(BaseModel):
     model_config = ConfigDict(strict=True)
 
-    top_k: int | None = Field(None, ge=1, description="Default: every label.")
+    top_k: int | None = Field(default=None, ge=1, description="Default: every label.")
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
 
 

@@ -12,7 +12,7 @@ from affineur.results import Ranked, Result
 from affineur.selection import Strategy
 from affineur.texts import Columns, Text, text_fault
 
-EXAMPLES = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
+EXAMPLES: list[Any] = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
 
 def _without_nul(text: str) -> str:

@@ -1,0 +1,75 @@
+"""Two real replicas on PostgreSQL, behind nginx with the configuration in deploy/."""
+
+import os
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+import psycopg
+from tests import queues, support
+
+KEY = {"Authorization": "Bearer test-key"}
+
+
+@contextmanager
+def nginx(replicas, folder):
+    program = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+    support.require(program, "no nginx")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    servers = "".join(f"server 127.0.0.1:{each.base_url.port};" for each in replicas)
+    site = (support.ROOT / "deploy/nginx.conf").read_text().replace("server affineur:8000;", servers)
+    paths = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    settings = "daemon off; master_process off; pid pid; events {}"
+    (folder / "nginx.conf").write_text(f"{settings} http {{ {paths}\n{site.replace('8080', address)} }}")
+    command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    client = httpx.Client(base_url=f"http://{address}", headers=KEY, timeout=120, trust_env=False)
+
+    def answers():
+        with suppress(httpx.ConnectError):
+            return client.get("/health/ready").is_success
+
+    with subprocess.Popen(command) as process, client:
+        try:
+            support.until(answers, 30)
+            yield client
+        finally:
+            process.terminate()
+
+
+def test_killing_a_replica_loses_no_label_and_leases_no_text_twice(plain_bundle, tmp_path):
+    with ExitStack() as stack:
+        db = stack.enter_context(queues.empty_database("postgresql", tmp_path))
+        options = ("--db", db, "--api-key", "test-key", "--threads", 1)
+        replicas = [stack.enter_context(support.serving(plain_bundle, *options, scratch=tmp_path)) for _ in range(2)]
+        front = stack.enter_context(nginx(replicas, tmp_path))
+        label, leased, acknowledged = front.get("/v1/model").json()["labels"][0], [], []
+        queues.add(front, support.texts(200))
+        support.until(lambda: queues.stats(front)["unscored"] == 0)
+
+        def annotate(name):
+            while ids := [item["id"] for item in queues.lease(front, name, 3)]:
+                leased.extend(ids)
+                queues.post(front, "labels", annotator=name, labels=[{"id": each, "label": label} for each in ids])
+                acknowledged.extend(ids)
+                assert front.post("/v1/classify", json={"texts": ["colis"]}).status_code == 200
+
+        with ThreadPoolExecutor(4) as pool:
+            annotators = [pool.submit(annotate, name) for name in "abcd"]
+            support.until(lambda: len(acknowledged) >= 30 or any(each.done() for each in annotators))
+            replicas[0].process.kill()
+            before = len(acknowledged)
+        assert [each.result() for each in annotators] == [None] * 4
+        assert len(set(leased)) == len(leased) > before
+        assert {row["id"] for row in queues.labelled(front)} == set(acknowledged)
+        queues.add(front, support.texts(220)[200:], "U")
+        support.until(lambda: queues.stats(front)["unscored"] == 0)  # whichever of them was doing the scoring
+
+        with psycopg.connect(db, autocommit=True) as connection:
+            connection.execute("UPDATE alembic_version SET version_num = '9999'")
+        with support.serving(plain_bundle, "--db", db, scratch=tmp_path) as older:
+            assert older.get("/v1/queue/stats").status_code == 503
+            assert older.post("/v1/classify", json={"texts": ["colis"]}).status_code == 200
