@@ -27,6 +27,7 @@ SOAK_GROWTH = 0.05  # of the memory, over the second half
 TICKET_RATE = 50
 OVERLOAD = 5
 OVERLOAD_TEXTS = 500  # a request, so that the generator's connections can hold more than the server's queue
+OVERLOAD_REQUESTS = 100  # at least, or a slow model's queue would not fill
 PROMPT_MS = 100
 
 
@@ -83,12 +84,13 @@ def fairness(server: Server, _: int) -> dict[str, Any]:
 
 
 def overload(server: Server, _: int) -> dict[str, Any]:
-    """Five times the measured capacity for ten seconds, then single tickets."""
+    """Five times the measured capacity for ten seconds or more, then single tickets."""
     requests = server.requests([OVERLOAD_TEXTS], count=10)
     calm = closed_loop(server.port, requests, 2, 3)
     capacity, before = len(calm.replies) / calm.seconds, server.megabytes()
     server.child.forget_peak()
-    open_loop(server.port, requests, np.arange(0, 10, 1 / (OVERLOAD * capacity)).tolist())
+    rate = OVERLOAD * capacity
+    open_loop(server.port, requests, (np.arange(max(10 * rate, OVERLOAD_REQUESTS)) / rate).tolist())
     peak, statuses = round(server.child.peak_megabytes()), server.totals("requests_total")
     refusal = round(1000 * server.totals("request_seconds_sum")["429"] / max(statuses["429"], 1), 1)
     after = _latencies([open_loop(server.port, server.requests([1]), np.arange(0, 2, 1 / TICKET_RATE).tolist())])
