@@ -87,7 +87,7 @@ def test_a_swap_drops_and_mixes_nothing_and_a_bad_bundle_is_refused(bundle, plai
 
 def test_a_full_disk_and_a_slow_client_harm_nobody_else_and_sigterm_drains(plain_bundle, tmp_path):
     body = json.dumps(ONE).encode()
-    head = f"POST /v1/classify HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
+    head = "POST /v1/classify HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
     with (
         support.serving(plain_bundle, "--drain-seconds", 2, "--log-requests", scratch=tmp_path) as server,
         socket.create_connection(("127.0.0.1", server.base_url.port), timeout=60) as slow,
