@@ -1,0 +1,38 @@
+"""The commands that make a bundle, as a user runs them."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+from affineur import Classifier
+from tests import support
+
+
+def test_train_prints_the_export_command_and_the_bundle_remembers_its_columns(base, tmp_path):
+    rows = [(f"Ticket {number}", text, label) for number, (text, label) in enumerate(support.tickets()[:400])]
+    file = support.write_csv(tmp_path / "my tickets.csv", rows, header=("Objet", "Message", "Catégorie"))
+    joined = ["--text-column", "Objet", "--text-column", "Message"]
+    trained = support.affineur("train", file, "--base", base, "--out", tmp_path / "my model", "--epochs", 1, *joined)
+    assert "Epoch 1/1" in trained.stderr
+
+    exported = support.affineur(*shlex.split(trained.stdout.splitlines()[-1])[1:])
+    assert "Kept " in exported.stdout
+    assert "Calibrated on 60 texts" in exported.stdout
+
+    bundle = tmp_path / "my model-bundle"
+    first = json.loads(support.affineur("classify", bundle, file).stdout.splitlines()[0])
+    assert Classifier(bundle).manifest.columns.text == ("Objet", "Message")
+    assert first["label"] in {label for *_, label in rows}
+
+
+def test_a_mistake_is_one_line_and_no_traceback(tmp_path):
+    done = support.affineur("evaluate", tmp_path, "--data", tmp_path / "absent.csv")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "is not a bundle" in done.stderr
+
+
+def test_a_missing_extra_is_named(tmp_path):
+    script = "import sys; sys.modules['torch'] = None; from affineur.cli import main; main()"
+    command = [sys.executable, "-c", script, "export", "model", "--out", tmp_path / "bundle"]
+    assert 'pip install ".[export]"' in subprocess.run(command, capture_output=True, text=True).stderr
