@@ -86,7 +86,7 @@ def test_no_text_is_in_the_pool_twice_or_on_both_sides(tmp_path):
 def test_an_encoder_picks_texts_and_is_fine_tuned_on_them(base, tmp_path, capsys):
     file = support.write_csv(tmp_path / "t.csv", support.tickets()[:90])
     test = support.write_csv(tmp_path / "test.csv", support.tickets()[90:150])
-    fine_tune.main(file, test, str(base), labels=30, batch=10)
+    fine_tune.main(file, test, str(base), labels=30, batch=10, epochs=1)
     lines = re.findall(r"(\w+), (\d+) labels: light head ([\d.]+)%, fine-tuned", capsys.readouterr().out)
     assert [line[:2] for line in lines] == [("queue", "30"), ("random", "30"), ("random", "60")]
     assert all(float(line[2]) > 25 for line in lines)  # twice what guessing gets
