@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
 from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

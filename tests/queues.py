@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 
 import psycopg
 from starlette.testclient import TestClient
-from tests import support
 
 from affineur.annotation.options import QueueOptions
 from affineur.api.app import create_app
 from affineur.api.service import Service
 from affineur.api.settings import Settings
+from tests import support
 
 KINDS = ("sqlite", "postgresql")
 

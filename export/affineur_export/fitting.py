@@ -15,6 +15,7 @@ from affineur_export.checkpoint import Checkpoint, Row, head_layers, passes
 FULL_EPOCHS = 5
 FROZEN_EPOCHS = 60
 HEAD_LEARNING_RATE = 1e-3
+AMPLE_ROWS = 100  # for each label
 WARM_UP = 0.1  # share of the steps
 SORTING_WINDOW = 50  # batches' worth of shuffled rows that are sorted by length together
 
@@ -44,11 +45,16 @@ def fine_tune(checkpoint: Checkpoint, rows: list[Row], targets: Any, split: Spli
     model = checkpoint.model
     # Most of the vocabulary never occurs in a task's texts: updating its table costs time and gains nothing.
     model.get_input_embeddings().requires_grad_(False)
-    encoder = [weight for weight in model.base_model.parameters() if weight.requires_grad]
     in_encoder = {id(weight) for weight in model.base_model.parameters()}
     head = [weight for weight in model.parameters() if id(weight) not in in_encoder]
-    rate = _learning_rate(model.config)
-    groups = [{"params": encoder, "lr": rate}, {"params": head, "lr": max(rate, HEAD_LEARNING_RATE / 2)}]
+    # With few rows for each label, the output layer gets too few updates to tell them apart unless it takes long steps.
+    scarcity = float(np.clip(AMPLE_ROWS * model.config.num_labels / len(split.train), 1, 10))
+    encoder = [weight for weight in model.base_model.parameters() if weight.requires_grad]
+    groups = [
+        {"params": encoder, "lr": _learning_rate(model.config)},
+        {"params": head[:-2], "lr": HEAD_LEARNING_RATE / 2},
+        {"params": head[-2:], "lr": HEAD_LEARNING_RATE / 2 * scarcity},  # the output layer's weight and bias
+    ]
 
     def forward(batch: Sequence[int]) -> Any:
         with mixed_precision(model.device):

@@ -44,12 +44,13 @@ def hidden_input(graph: Graph, size: int) -> str:
 
 def embed(graph: Graph, encoder: Encoder, precision: Precision) -> str:
     """tokens [T, 3] -> [T, H]. The vocabulary's table, most of a bundle's size, is stored at its precision."""
+    positions = encoder.positions
     if precision == "int8":
         table = quantise_table(encoder.words)
         by_word = graph.op("Mul", look_up(graph, table.steps, 0), look_up(graph, table.row_scales, 0))
-        words, positions = graph.op("Mul", by_word, table.column_scales), encoder.positions + table.column_means
+        words, positions = graph.op("Mul", by_word, table.column_scales), positions + table.column_means
     else:
-        words, positions = look_up(graph, encoder.words.astype(graph.floats), 0), encoder.positions
+        words = look_up(graph, encoder.words.astype(graph.floats), 0)
     total = graph.op("Add", words, look_up(graph, positions, 1))
     if encoder.types is not None:
         total = graph.op("Add", total, look_up(graph, encoder.types, 2))

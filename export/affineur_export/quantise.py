@@ -157,7 +157,7 @@ def _output_scales(weight: Any) -> Any:
 
 
 def _round_with_feedback(weight: Any, sample: Any) -> Any:
-    """Round the rows in turn, each making up for the errors of earlier, correlated ones (Frantar et al., 2023, GPTQ)."""
+    """Round rows in turn, each making up for the errors of earlier, correlated ones (Frantar et al., 2023, GPTQ)."""
     sample = sample - sample.mean(0)
     covariance = sample.T @ sample
     covariance.diagonal().add_(DAMPING * covariance.diagonal().mean() + 1e-6)

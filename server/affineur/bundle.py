@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
@@ -126,7 +126,7 @@ class Bundle:
     @cached_property
     def version(self) -> str:
         """A hash of whatever can change an answer."""
-        inert = {"probes": True, "checks": True, "calibration": {"rows", "data_hash", "profiles"}}
+        inert: Any = {"probes": True, "checks": True, "calibration": {"rows", "data_hash", "profiles"}}
         content = self.manifest.model_dump_json(exclude={"variants": {"__all__": inert}})
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 

@@ -13,7 +13,7 @@ from affineur.arrays import Floats
 from affineur.bundle import Bundle, read_bundle
 from affineur.calibration import temperature_table
 from affineur.choices import DEFAULT_TOP_K, DEPTHS, Depth, Device
-from affineur.engine.batcher import Batcher
+from affineur.engine.batcher import Batcher, Load
 from affineur.engine.cpu import available_threads
 from affineur.engine.job import Job, Priority
 from affineur.engine.model import Model
@@ -153,6 +153,10 @@ class Classifier:
     @property
     def alive(self) -> bool:
         return self._batcher.alive
+
+    def load(self) -> Load:
+        """Return how much work is waiting and running."""
+        return self._batcher.load()
 
     def close(self) -> None:
         """Finish the work in hand and stop the threads. Garbage collection does the same."""

@@ -8,6 +8,7 @@ import subprocess
 import kubernetes_validate
 import pytest
 import yaml
+
 from tests import support
 
 DEPLOY = support.ROOT / "deploy"

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import psycopg
+
 from tests import queues, support
 
 KEY = {"Authorization": "Bearer test-key"}

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import httpx
 import pytest
+
 from tests import queues, support
 
 PROGRAM = os.environ.get("AFFINEUR_TEST_LABEL_STUDIO")

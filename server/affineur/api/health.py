@@ -37,7 +37,7 @@ async def ready(request: Request) -> dict[str, str]:
 
 
 async def _check(loaded: Loaded, patience: float) -> None:
-    load = loaded.load()
+    load = loaded.classifier.load()
     if not loaded.classifier.alive:
         raise HTTPException(503, "Inference has stopped.")
     if load.oldest > patience:

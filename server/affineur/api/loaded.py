@@ -12,7 +12,6 @@ from affineur.api.tally import Traffic
 from affineur.bundle import PROBES, Bundle, read_bundle
 from affineur.choices import DEPTHS
 from affineur.classifier import Classifier
-from affineur.engine.batcher import Load
 from affineur.errors import AffineurError, ModelError
 from affineur.guard import Guard
 
@@ -28,9 +27,6 @@ class Loaded:
     classifier: Classifier
     guard: Guard
     traffic: Traffic = field(default_factory=Traffic)
-
-    def load(self) -> Load:
-        return self.classifier._batcher.load()
 
 
 def fingerprint(folder: Path) -> Fingerprint:

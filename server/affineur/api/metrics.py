@@ -58,7 +58,7 @@ def _server(service: Service) -> Iterator[Metric]:
 
 
 def _engine(loaded: Loaded) -> Iterator[Metric]:
-    classifier, load, guard = loaded.classifier, loaded.load(), loaded.guard.status()
+    classifier, load, guard = loaded.classifier, loaded.classifier.load(), loaded.guard.status()
     identity = (classifier.version, classifier.model.variant.precision, classifier.device)
     yield _gauge("model_info", "The model being served.", {identity: 1}, "model", "precision", "device")
     waiting = {(priority.name.lower(),): tokens for priority, tokens in load.waiting.items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from affineur.arrays import Ints
 from affineur.cli.streaming import Answer, Chunk
-from affineur.selection import CANDIDATES_PER_PICK, Pool, Strategy, needs_vectors, select
+from affineur.selection import CANDIDATES_PER_PICK, WINDOW, Pool, Strategy, needs_vectors, select
 
 SHORTLIST = 10_000  # rows held in memory before the worst are dropped
 
@@ -49,6 +49,8 @@ def _prune(chunk: Chunk, k: int, strategy: Strategy, rng: np.random.Generator) -
     pool = chunk.pool
     if strategy == "margin-diversity":
         k, strategy = CANDIDATES_PER_PICK * k, "margin"
+    elif strategy == "margin-cluster":
+        k, strategy = WINDOW, "margin"
     rows: Ints = np.sort(select(pool, k, strategy, rng))
     vectors = None if pool.vectors is None else pool.vectors[rows]
     return Chunk([chunk.answers[row] for row in rows], Pool(pool.margins[rows], pool.entropies[rows], vectors))

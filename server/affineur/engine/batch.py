@@ -61,14 +61,15 @@ class Batch:
 
 def starts(lengths: Ints) -> Ints:
     """Return where each text begins among the packed tokens."""
-    return lengths.cumsum() - lengths
+    firsts: Ints = lengths.cumsum() - lengths
+    return firsts
 
 
 def split_by_budget(lengths: Ints, budget: int) -> list[Ints]:
     """Group texts of similar length, each group within `budget` tokens once padded, or alone."""
     order = lengths.argsort(kind="stable")
     ascending = lengths[order]
-    groups = []
+    groups: list[Ints] = []
     end = len(order)
     while end:
         longest = ascending[end - 1]

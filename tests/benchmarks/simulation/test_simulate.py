@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests import support
 from typer.testing import CliRunner
 
 from affineur.cli import app
@@ -13,6 +12,7 @@ from affineur.selection import STRATEGIES
 from affineur.texts import Columns
 from affineur_bench.simulation import fine_tune, tasks
 from affineur_bench.simulation.replay import Plan, replay, study
+from tests import support
 
 EVERY = ("queue", *STRATEGIES)
 

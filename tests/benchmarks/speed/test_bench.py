@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
-from tests import support
 from typer.testing import CliRunner
 
 from affineur.cli import app
@@ -15,6 +14,7 @@ from affineur.errors import AffineurError
 from affineur_bench.speed import shapes
 from affineur_bench.speed.peers import choose_peers, interpreter
 from affineur_bench.speed.processes import Worker
+from tests import support
 
 QUICK = ("--seconds", 0.02, "--turns", 1, "--limit", 40, "--threads", 1, "--environments", support.ROOT)
 EVERY_PEER = pytest.mark.skipif(not os.environ.get("AFFINEUR_TEST_PEERS"), reason="set AFFINEUR_TEST_PEERS=1")

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests import support
 
 from affineur_bench.speed.cache import Converted
 from affineur_bench.speed.engines.padded import Padder
 from affineur_bench.speed.plan import Plan
 from affineur_bench.speed.workload import Workload, spread
+from tests import support
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-from tests import queues, support
-from tests.queues import add, labelled, lease, post, stats
 from typer.testing import CliRunner
 
 from affineur.bundle import read_bundle
@@ -13,6 +11,8 @@ from affineur.cli import app
 from affineur.errors import ConflictError, InputError, NotFoundError
 from affineur.files import read_examples
 from affineur_export.retrain.shelf import Shelf
+from tests import queues, support
+from tests.queues import add, labelled, lease, post, stats
 
 TRUTH = dict(support.tickets())
 QUICK = ("--freeze", "--epochs", 10, "--precision", "fp32", "--no-exits")

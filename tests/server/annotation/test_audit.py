@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, settle, stats
 
 from affineur.annotation import sample, tables
 from affineur.annotation.stats import calibration
 from affineur.results import Result
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, post, served, settle, stats
 
 TRUTH = dict(support.tickets())
 

@@ -2,12 +2,12 @@ import json
 import shutil
 
 import pytest
-from tests import queues, support
 from typer.testing import CliRunner
 
 from affineur.cli import app
 from affineur.errors import InputError, NotFoundError
 from affineur.files import read_examples
+from tests import queues, support
 
 TRUTH = dict(support.tickets())
 

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+
 from tests import queues, support
 from tests.queues import add, labelled, stats
 

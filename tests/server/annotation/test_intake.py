@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, settle, stats
 
 from affineur.annotation import tables
 from affineur.annotation.collector import OVERHEAD, Collector
 from affineur.annotation.served import TRICKLE
 from affineur.results import Result
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, post, served, settle, stats
 
 
 def stored_texts(client):

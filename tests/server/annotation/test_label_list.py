@@ -3,13 +3,13 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests import queues, support
-from tests.queues import add, label, labelled, lease, settle, stats
 from typer.testing import CliRunner
 
 from affineur.annotation.label_list import LabelList
 from affineur.cli import app
 from affineur.errors import AffineurError
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, settle, stats
 
 
 def change(client, path="", status=200, **body):

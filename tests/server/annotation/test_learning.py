@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from tests import queues, support
-from tests.queues import add, lease, post, served, settle, stats
 
 from affineur.annotation import learner, shortlist, tables
+from tests import queues, support
+from tests.queues import add, lease, post, served, settle, stats
 
 TRUTH = dict(support.tickets())
 

@@ -3,10 +3,10 @@ import statistics
 from datetime import UTC, datetime
 
 import pytest
-from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, stats
 
 from affineur.annotation import shortlist
+from tests import queues, support
+from tests.queues import add, label, labelled, lease, post, served, stats
 
 
 def ids(items):

@@ -1,12 +1,11 @@
 """Several servers on one queue, and one server with several models in turn."""
 
-from tests import queues, support
-from tests.queues import add, lease, served, settle, stats
-
 from affineur import Classifier
 from affineur.annotation import intake
 from affineur.annotation.records import Item, traffic
 from affineur.annotation.served import CHUNK
+from tests import queues, support
+from tests.queues import add, lease, served, settle, stats
 
 
 def add_unscored(client, count):

@@ -11,13 +11,13 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from tests import queues, support
-from tests.queues import add, labelled, lease, served, settle, stats
 
 from affineur.annotation import scoring, tables
 from affineur.annotation.database import Database
 from affineur.annotation.options import locate, shown
 from affineur.errors import InputError, NotFoundError
+from tests import queues, support
+from tests.queues import add, labelled, lease, served, settle, stats
 
 
 def edited(bundle, folder, **changes):

@@ -1,10 +1,10 @@
 """Keys, rights, and what protects a server that has none."""
 
 import pytest
-from tests import support
 
 from affineur.api.access import Access, Keys
 from affineur.errors import InputError
+from tests import support
 
 CALLS = {"classify": "/v1/classify", "annotate": "/v1/queue/leases", "admin": "/v1/queue/erasures"}
 

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from tests import queues, support
 
 from affineur.api.label_config import find_control
 from affineur.texts import Columns
+from tests import queues, support
 
 CONFIG = """<View><Text name="ticket" value="$body"/>
 <Choices name="mood" toName="ticket"><Choice value="calme"/></Choices>

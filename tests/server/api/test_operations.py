@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from tests import queues, support
 
 from affineur import Classifier
 from affineur.api import health
 from affineur.labelled import recalibrate
 from affineur.texts import Columns, Examples
+from tests import queues, support
 
 ONE, JSON = {"texts": ["Mon colis est perdu"]}, {"content-type": "application/json"}
 

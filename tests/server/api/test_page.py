@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
 from tests import queues, support
 from tests.queues import add, labelled, stats
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from tests import support
 from typer.testing import CliRunner
 
 from affineur import Classifier
@@ -17,6 +16,7 @@ from affineur.cli import app, streaming
 from affineur.errors import InputError, ModelError
 from affineur.files import open_rows, read_examples
 from affineur.texts import Columns
+from tests import support
 
 
 def classify(*arguments):

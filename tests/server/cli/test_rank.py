@@ -2,13 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from tests import support
 from typer.testing import CliRunner
 
 from affineur.cli import app, shortlist, streaming
 from affineur.errors import InputError
 from affineur.files import open_rows
 from affineur.selection import Pool, select
+from tests import support
 
 
 def rank(*arguments):
