@@ -29,7 +29,6 @@ def describe(
     own = [] if headless else _own_labels(config)
     if names != own and sorted(names) == sorted(own):
         raise InputError(f"--labels would swap the model's classes, which are, in order: {','.join(own)}.")
-    columns = getattr(config, "affineur_columns", {})
     return Manifest(
         route=route,
         family=config.model_type,
@@ -40,9 +39,14 @@ def describe(
         pad_id=checkpoint.tokenizer.pad_token_id or 0,
         position_offset=checkpoint.position_offset,
         moses=_moses(checkpoint.tokenizer),
-        columns=Columns(tuple(columns.get("text", ())), columns.get("pair"), columns.get("label")),
+        columns=saved_columns(config),
         variants={},
     )
+
+
+def saved_columns(config: Any) -> Columns:
+    columns = getattr(config, "affineur_columns", {})
+    return Columns(tuple(columns.get("text", ())), columns.get("pair"), columns.get("label"))
 
 
 def write_tokenizer(checkpoint: Checkpoint, folder: Path) -> None:

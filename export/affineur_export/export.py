@@ -25,7 +25,7 @@ from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, w
 from affineur_export.graph import write_stages
 from affineur_export.perturb import perturb
 from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
-from affineur_export.train import TRAIN_FILE
+from affineur_export.train import trained_texts
 
 MIN_INT8_TEXTS = 100  # to fit its scales
 MIN_GATE_TEXTS = 400  # so that 99.5 % means something
@@ -63,7 +63,7 @@ class Inputs:
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
     """Write a bundle to `out`, unless it departs from the checkpoint: then nothing is written."""
     options = options or Options()
-    with replacing_folder(out, marker=MANIFEST) as folder:
+    with replacing_folder(out, MANIFEST, sign="position_offset") as folder:
         checkpoint = _load(source, options)
         packed = is_bert_shaped(checkpoint.config) and not (options.portable or isinstance(checkpoint, OnnxCheckpoint))
         draft = Bundle(folder, describe(checkpoint, "packed" if packed else "padded", options.labels, options.headless))
@@ -72,8 +72,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         data, texts, decisions = inputs.data, inputs.texts, []
         if dropped := len(inputs.given.texts) - len(data.texts):
             decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
-        gate = _gate(checkpoint, draft, data, texts)
-        scaling = texts if len(texts) >= MIN_INT8_TEXTS else texts + data.texts
+        scaling, checked = _set_aside(texts, data) if packed else (texts, data)
+        gate = _gate(checkpoint, draft, checked, scaling)
         trial = _choose_precision(gate, checkpoint, scaling, options, decisions)
         bundle, outputs = trial.bundle, trial.outputs
         if options.exits and options.texts:
@@ -102,14 +102,23 @@ def _read_inputs(source: str, manifest: Manifest, options: Options) -> Inputs:
         raise InputError("A bundle with no head cannot be calibrated. Give the file as --texts, not --data.")
     if options.data:
         given = read_labelled(options.data, options.columns, manifest)
-        if (Path(source) / TRAIN_FILE).is_file():
-            trained = read_texts(Path(source) / TRAIN_FILE, remembered=manifest.columns)
+        trained = trained_texts(source)
     data = distinct(given, trained)
     if options.data and not data.texts:
         raise InputError(f"The model was trained on every text of {options.data}. --data needs unseen ones.")
     texts = read_texts(options.texts, options.columns, remembered=manifest.columns) if options.texts else []
     reserved = set(map(duplicate_key, data.texts))
     return Inputs(given, trained, data, [text for text in dict.fromkeys(texts) if duplicate_key(text) not in reserved])
+
+
+def _set_aside(texts: list[Text], data: Examples) -> tuple[list[Text], Examples]:
+    """Return the texts that fit int8, and the rows that judge it. Short of `--texts`, `--data` lends a third."""
+    lacking = MIN_INT8_TEXTS - len(texts)
+    if not 0 < lacking <= len(data.texts):
+        return texts if lacking <= 0 else texts + data.texts, data
+    rows = np.random.default_rng(0).permutation(len(data.texts)).tolist()
+    lent = max(lacking, len(rows) // 3)
+    return texts + data.subset(rows[:lent]).texts, data.subset(rows[lent:])
 
 
 def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Text]) -> Gate:

@@ -1,19 +1,22 @@
 """Labelled texts -> an ordinary transformers checkpoint, with rows held out for calibration."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
+from transformers import AutoConfig
 
 from affineur.errors import InputError
-from affineur.files import write_examples
+from affineur.files import read_texts, write_examples
 from affineur.folders import replacing_folder
 from affineur.progress import note
 from affineur.targets import encode_labels
-from affineur.texts import Examples, duplicate_key
+from affineur.texts import Examples, Text, duplicate_key
 from affineur_export.checkpoint import load_base
+from affineur_export.description import saved_columns
 from affineur_export.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, fine_tune, fit_head
 
 HELD_OUT_SHARE = 0.15
@@ -36,13 +39,13 @@ def train(
     labels = sorted({label for row in examples.labels for label in row})
     if len(labels) < 2:
         raise InputError(f"Training needs at least two different labels, and the file has {labels}.")
-    split = hold_out(examples, seed)
+    split = hold_out(examples, seed, trained_texts(base))
     if len(examples.texts) < MIN_ROWS or not split.held_out:
         raise InputError(
-            f"Training needs at least {MIN_ROWS} different texts, and several for a label; the file has "
-            f"{len(examples.texts)} rows and {len(labels)} labels. Is --label-column the right one?"
+            f"Training needs at least {MIN_ROWS} different texts, and several for a label that --base has not "
+            f"learnt; the file has {len(examples.texts)} rows and {len(labels)} labels. Is --label-column right?"
         )
-    with replacing_folder(out, marker=HELD_OUT_FILE) as folder:
+    with replacing_folder(out, "config.json", sign="affineur_columns") as folder:
         torch.manual_seed(seed)
         checkpoint = load_base(base, labels, multi_label)
         device = checkpoint.model.device
@@ -61,12 +64,25 @@ def train(
     return best
 
 
-def hold_out(examples: Examples, seed: int) -> Split:
-    """Split at random within each label. Copies of a text stay together, and each label keeps a training row."""
+def trained_texts(checkpoint: str) -> list[Text]:
+    """Return the texts that a checkpoint has learnt, if `train` wrote it."""
+    file = Path(checkpoint) / TRAIN_FILE
+    if not file.is_file():
+        return []
+    return read_texts(file, remembered=saved_columns(AutoConfig.from_pretrained(checkpoint, trust_remote_code=False)))
+
+
+def hold_out(examples: Examples, seed: int, known: Iterable[Text] = ()) -> Split:
+    """Split at random within each label. Copies of a text stay together, and each label keeps a training row.
+
+    Texts `known` to the base model are never held out: they would flatter its calibration.
+    """
     copies: dict[str, list[int]] = defaultdict(list)
     for row, text in enumerate(examples.texts):
         copies[duplicate_key(text)].append(row)
     by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+    for key in map(duplicate_key, known):
+        copies.pop(key, None)
     for rows in copies.values():
         by_label[examples.labels[rows[0]][:1]].append(rows)
     rng = np.random.default_rng(seed)

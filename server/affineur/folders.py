@@ -8,16 +8,19 @@ from pathlib import Path
 
 from affineur.errors import InputError
 
+MODEL_SUFFIXES = (".onnx", ".weights", ".data", ".safetensors")
+
 
 @contextmanager
-def replacing_folder(target: Path, marker: str) -> Iterator[Path]:
+def replacing_folder(target: Path, marker: str, sign: str = "") -> Iterator[Path]:
     """Yield an empty folder beside `target`, and rename it into place if the block succeeds.
 
-    An existing target is replaced only if it is empty, or holds `marker`: a sign that the same command wrote it.
-    Files in it that the new folder has no namesake for are kept, unless they are graphs or weights.
+    An existing target is replaced only if it is empty, or was written by the same command: its file `marker` then
+    contains `sign`.
     """
     target = target.resolve()
-    if target.exists() and not (target.is_dir() and ((target / marker).exists() or not any(target.iterdir()))):
+    ours = (target / marker).is_file() and sign.encode() in (target / marker).read_bytes()
+    if target.exists() and not ours and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} exists and was not written by this command. Choose another --out, or remove it.")
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}")
     draft.mkdir(parents=True)
@@ -31,7 +34,12 @@ def replacing_folder(target: Path, marker: str) -> Iterator[Path]:
         return
     previous = target.rename(draft.with_name(f"{draft.name}.previous"))
     draft.rename(target)
-    for entry in previous.iterdir():
-        if not (target / entry.name).exists() and entry.suffix not in (".onnx", ".weights", ".data", ".safetensors"):
-            entry.rename(target / entry.name)
+    carry_over(previous, target)
     shutil.rmtree(previous)
+
+
+def carry_over(previous: Path, target: Path) -> None:
+    """Move what a user keeps beside a model, such as a report, into the folder that replaces it."""
+    for entry in previous.iterdir():
+        if not (target / entry.name).exists() and entry.suffix not in MODEL_SUFFIXES:
+            entry.rename(target / entry.name)

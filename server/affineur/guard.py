@@ -50,6 +50,13 @@ class Guard:
     def depth(self, asked: Depth) -> Depth:
         return "full" if self._tripped else asked
 
+    def succeed(self, earlier: "Guard") -> None:
+        """Stay tripped if the exits are the same: a new calibration does not mend them."""
+        mine, theirs = (
+            (each.manifest.files, each.model.variant.stages) for each in (self._classifier, earlier._classifier)
+        )
+        self._tripped = earlier._tripped and mine == theirs
+
     def watch(self, texts: Sequence[Text], scores: Scores) -> Future[Scores] | None:
         """Sample these answers. Return the re-run, if there is one; nobody needs to wait for it."""
         sampled = [row for row in range(len(texts)) if self._rng.random() < self._share] if scores.adaptive else []

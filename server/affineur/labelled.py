@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from affineur.arrays import Flags, Floats, Ints
-from affineur.bundle import Bundle, Calibration, Manifest, write_manifest
+from affineur.bundle import Bundle, Calibration, Manifest, read_bundle, write_manifest
 from affineur.calibration import MIN_ROWS, calibrate, temperature_table
 from affineur.choices import Depth
 from affineur.classifier import Classifier
-from affineur.errors import InputError
+from affineur.errors import ConflictError, InputError
 from affineur.files import read_examples
 from affineur.probabilities import weigh
 from affineur.scores import Scores
@@ -71,6 +71,8 @@ def recalibrate(classifier: Classifier, examples: Examples, target_error: float 
         )
     calibration = calibration_for(classifier, examples, target_error or classifier.calibration.target_error)
     bundle = classifier.bundle.with_variant(classifier.model.variant.model_copy(update={"calibration": calibration}))
+    if read_bundle(bundle.path).manifest != classifier.manifest:
+        raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
     write_manifest(bundle)
     return bundle
 
@@ -80,15 +82,17 @@ def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptiv
     truth, calibration = _truth(classifier, examples), classifier.calibration
     cross_fitted = calibration.data_hash == _hash(examples)
     scores = _both_depths(classifier, examples) if cross_fitted else {depth: classifier.score(examples.texts, depth)}
-    folds = np.array([_digest(text) % FOLDS if cross_fitted else 0 for text in examples.texts])
+    digests = np.array([_digest(text) if cross_fitted else 0 for text in examples.texts], np.uint64)
+    folds, first_copies = digests % FOLDS, np.unique(digests, return_index=True)[1]
     probabilities, margins = np.empty(scores[depth].logits.shape), np.empty(len(truth))
     flagged = np.ones(len(truth), bool)
     for fold in np.unique(folds):
         rows = folds == fold
         if cross_fitted:
-            others = {name: scored[~rows] for name, scored in scores.items()}
+            fitting = np.intersect1d(np.flatnonzero(~rows), first_copies)
+            others = {name: scored[fitting] for name, scored in scores.items()}
             calibration = calibrate(
-                others, truth[~rows], classifier.thresholds, classifier.model.exits, calibration.target_error
+                others, truth[fitting], classifier.thresholds, classifier.model.exits, calibration.target_error
             )
         part = scores[depth][rows]
         temperatures = temperature_table(calibration.temperatures, classifier.model.layers)[part.layers]

@@ -74,6 +74,7 @@ def test_int8_that_misses_the_budget_gives_way_to_fp32(checkpoint, unseen, tmp_p
     monkeypatch.setattr(precision, "quantise", broken)
     variant = export(str(checkpoint), tmp_path / "bundle", Options(data=unseen)).variant("cpu")
     assert variant.precision == "fp32"
+    assert variant.calibration.rows == 503
     assert variant.checks.decisions[0].startswith("Rejected int8: it agrees")
 
 
@@ -155,6 +156,12 @@ def test_export_never_replaces_a_folder_that_is_not_a_bundle(model):
     with pytest.raises(InputError, match="not written by this command"):
         export(str(model), model)
     assert (model / "model.safetensors").exists()
+
+
+def test_another_programs_manifest_does_not_make_a_folder_a_bundle(model):
+    (model / "manifest.json").write_text('{"name": "an app"}')
+    with pytest.raises(InputError, match="not written by this command"):
+        export(str(model), model)
 
 
 def test_exporting_again_keeps_a_users_files_and_drops_old_graphs(model, bundle, tmp_path):

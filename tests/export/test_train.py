@@ -36,6 +36,19 @@ def test_the_result_is_an_ordinary_checkpoint(checkpoint):
     assert not set(held_out.texts) & set(read_examples(checkpoint / "train.jsonl").texts)
 
 
+def test_texts_that_the_base_has_learnt_are_not_held_out(checkpoint, tmp_path):
+    train(examples(support.tickets()[700:1100]), str(checkpoint), tmp_path / "out", freeze=True, epochs=1)
+    held_out = set(read_examples(tmp_path / "out" / "held_out.jsonl").texts)
+    assert len(held_out) > 30
+    assert not held_out & set(read_examples(checkpoint / "train.jsonl").texts)
+
+
+def test_a_folder_of_the_users_own_data_is_not_replaced(base, tmp_path):
+    (tmp_path / "held_out.jsonl").write_text("mine")
+    with pytest.raises(InputError, match="not written by this command"):
+        train(examples(support.tickets()[:100]), str(base), tmp_path)
+
+
 def test_freeze_trains_the_head_alone(base, tmp_path):
     best = train(examples(support.tickets()[:400]), str(base), tmp_path / "out", freeze=True, epochs=8)
     before = AutoModel.from_pretrained(base).state_dict()

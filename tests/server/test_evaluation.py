@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 from affineur import Classifier
-from affineur.errors import InputError
+from affineur.errors import ConflictError, InputError
 from affineur.evaluation import assess, calibration_error, reliability
 from affineur.labelled import outcomes, read_labelled, recalibrate
 from affineur.report import render
@@ -61,6 +61,15 @@ def test_the_report_is_self_contained_and_labels_stay_text(classifier, examples)
 def test_copies_of_a_few_rows_do_not_calibrate(classifier, examples):
     with pytest.raises(InputError, match="there are 10"):
         recalibrate(classifier, examples.subset([*range(10)] * 100))
+
+
+def test_calibrating_does_not_overwrite_a_bundle_that_was_replaced_meanwhile(bundle, plain_bundle, examples, tmp_path):
+    with Classifier(shutil.copytree(plain_bundle, tmp_path / "bundle")) as loaded:
+        (tmp_path / "bundle").rename(tmp_path / "old")
+        shutil.copytree(bundle, tmp_path / "bundle")
+        with pytest.raises(ConflictError):
+            recalibrate(loaded, examples)
+    assert Classifier(tmp_path / "bundle").version == Classifier(bundle).version
 
 
 def test_calibrate_then_evaluate_from_the_command_line(plain_bundle, unseen, tmp_path):

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from affineur import Classifier
 from affineur.guard import Guard
 from affineur.probabilities import near_ties
 from tests import support
@@ -40,6 +41,15 @@ def test_one_disagreement_is_not_enough(classifier, shifted):
     watch(guard, classifier, shifted[:1])
     support.until(lambda: guard.status().disagreements == 1)
     assert guard.depth("adaptive") == "adaptive"
+
+
+def test_a_tripped_guard_stays_so_until_the_exits_change(classifier, plain_bundle, shifted):
+    tripped, same, other = Guard(classifier, 1), Guard(classifier, 1), Guard(Classifier(plain_bundle), 1)
+    watch(tripped, classifier, shifted)
+    support.until(lambda: tripped.status().tripped)
+    same.succeed(tripped)
+    other.succeed(tripped)
+    assert (same.depth("adaptive"), other.depth("adaptive")) == ("full", "adaptive")
 
 
 def test_shifted_traffic_sends_the_server_back_to_full_depth(bundle, shifted, tmp_path):

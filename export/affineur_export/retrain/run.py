@@ -16,7 +16,7 @@ from affineur.bundle import Bundle, read_bundle
 from affineur.choices import Device, Precision
 from affineur.classifier import Classifier
 from affineur.errors import InputError
-from affineur.files import read_examples, read_texts, write_examples
+from affineur.files import read_examples, write_examples
 from affineur.files.names import listing
 from affineur.labelled import outcomes, read_labelled
 from affineur.progress import note
@@ -26,7 +26,7 @@ from affineur_export import export
 from affineur_export.retrain.rows import Rows, divide, for_calibration, renamed
 from affineur_export.retrain.shelf import Shelf
 from affineur_export.retrain.verdict import Verdict, judge
-from affineur_export.train import HELD_OUT_FILE, TRAIN_FILE, train
+from affineur_export.train import HELD_OUT_FILE, TRAIN_FILE, train, trained_texts
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _gather(current: Bundle, queue: Queue, names: LabelList, files: Files, base:
     test = read_labelled(files.data, files.columns, widened) if files.data else None
     if test and _calibrated_on(current, test, device):
         raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has met.")
-    seen = read_texts(known) if (known := Path(base) / TRAIN_FILE).is_file() else []
+    seen = trained_texts(base)
     active, audit = labels.examples(queue, "active"), labels.examples(queue, "audit")
     rows = divide(renamed(original, names), active, audit, test and renamed(test, names), seen)
     note(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from affineur.bundle import MANIFEST, Bundle, read_bundle
 from affineur.errors import ConflictError, InputError, NotFoundError
+from affineur.folders import carry_over
 
 
 class Shelf:
@@ -50,6 +51,8 @@ class Shelf:
                 shutil.rmtree(self.previous)
             self.served.rename(self.previous)
         self.candidate.rename(self.served)
+        if self.previous.exists():
+            carry_over(self.previous, self.served)
 
     def roll_back(self) -> Bundle:
         """Exchange the served bundle and its predecessor. This also mends a promotion that stopped halfway."""

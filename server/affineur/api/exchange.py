@@ -79,6 +79,7 @@ async def answer(scores: Scores, build: Callable[[], object]) -> Response:
     def encode() -> bytes:
         return orjson.dumps(build(), option=orjson.OPT_SERIALIZE_NUMPY)
 
-    body = encode() if len(scores.layers) <= INLINE_TEXTS else await asyncio.to_thread(encode)
+    quick = len(scores.layers) <= INLINE_TEXTS and scores.vectors is None  # vectors may have to be clustered
+    body = encode() if quick else await asyncio.to_thread(encode)
     stages = ", ".join(f"{stage};dur={seconds * 1000:.3f}" for stage, seconds in vars(scores.timings).items())
     return Response(body, headers={"Server-Timing": stages}, media_type="application/json")

@@ -73,9 +73,10 @@ class Service:
                 self.reloads["refused"] += 1
                 log.error("Model %s goes on serving. %s", old.version, error)
                 raise
-            if new.classifier.manifest == old.manifest and old.alive:  # a guard that has tripped must stay so
+            if new.classifier.manifest == old.manifest and old.alive:
                 new.classifier.close()
                 return
+            new.guard.succeed(self.loaded.guard)
             self.loaded = new
             earlier = self.requests.copy()  # only these can hold the old model
             self.reloads["swapped"] += 1

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from affineur.cli.options import LabelColumnOption, PairColumnOption, TextColumnOption, columns
+from affineur.texts import Columns
 
 DEFAULT_BASE = "cmarkea/distilcamembert-base"
 
@@ -32,5 +33,19 @@ def train(
 
     best = training.train(examples, base, out, freeze=freeze, epochs=epochs, multi_label=multi_label, seed=seed)
     print(f"Wrote {out}: epoch {best.number}, {best.accuracy:.1%} accuracy on the held-out rows. Next:")
-    files = ["--data", str(out / training.HELD_OUT_FILE), "--texts", str(out / training.TRAIN_FILE)]
+    held_out = str(out / training.HELD_OUT_FILE)
+    if _chosen_for_ambiguity(file, examples.columns):
+        held_out = "audit.csv"
+        print("  affineur queue export --origin audit --out audit.csv    # only random rows can calibrate")
+    files = ["--data", held_out, "--texts", str(out / training.TRAIN_FILE)]
     print(" ", shlex.join(["affineur", "export", str(out), "--out", f"{out}-bundle", *files]))
+
+
+def _chosen_for_ambiguity(file: Path, resolved: Columns) -> bool:
+    """Say whether the file holds labels that a queue asked for. A pipe cannot be read again."""
+    from affineur.files import open_rows
+
+    if not file.is_file():
+        return False
+    with open_rows(file, resolved) as rows:
+        return "origin" in rows.names and any(row.cells.get("origin") == "active" for row in rows)

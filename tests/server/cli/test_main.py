@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from affineur import Classifier
+from affineur.cli.train import train
 from tests import support
 
 
@@ -36,3 +37,10 @@ def test_a_missing_extra_is_named(tmp_path):
     script = "import sys; sys.modules['torch'] = None; from affineur.cli import main; main()"
     command = [sys.executable, "-c", script, "export", "model", "--out", tmp_path / "bundle"]
     assert 'pip install ".[export]"' in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_labels_from_a_queue_are_not_offered_for_calibration(base, tmp_path, capsys):
+    rows = [(*row, "active") for row in support.tickets()[:80]]
+    file = support.write_csv(tmp_path / "labels.csv", rows, header=("text", "label", "origin"))
+    train(file, tmp_path / "model", str(base), freeze=True, epochs=1)
+    assert "--data audit.csv" in capsys.readouterr().out
