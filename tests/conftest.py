@@ -8,6 +8,9 @@ from hypothesis import settings
 
 from tests import support
 
+# The models are tiny: a second thread only waits for the first, above all on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
