@@ -27,7 +27,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 .PHONY: label-studio
 
 label-studio: install .venv-label-studio/installed  ## Check the ML backend against the real Label Studio
-	AFFINEUR_TEST_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest tests/integrations/test_real_label_studio.py
+	AFFINEUR_TEST_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest -m heavy tests/integrations/test_real_label_studio.py
 
 .PHONY: optimum peers bench-gpu
 

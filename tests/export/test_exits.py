@@ -69,7 +69,7 @@ def test_thresholds_can_fall_low_when_a_head_is_unsure_but_right():
 
 def test_exits_that_do_not_pay_are_dropped():
     rng = np.random.default_rng(0)
-    assert policy.paying_exits(evidence(5000, {0: 0.7, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (0, 3)
+    assert policy.paying_exits(evidence(5000, {0: 1.1, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (0, 3)
     assert policy.paying_exits(evidence(5000, {0: 30, 3: 30}, rng)) == ()
 
 

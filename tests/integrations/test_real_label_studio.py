@@ -58,6 +58,7 @@ def studio(tmp_path):
         process.wait()
 
 
+@pytest.mark.heavy
 def test_label_studio_asks_about_the_most_ambiguous_text_and_its_annotations_come_back(studio, server, classifier):
     choices = "".join(f'<Choice value="{label}"/>' for label in classifier.labels)
     config = f'<View><Text name="text" value="$text"/><Choices name="label" toName="text">{choices}</Choices></View>'

@@ -103,7 +103,7 @@ class Worker(Child):
 
     def receive(self) -> Any:
         assert self.process.stdout
-        return json.loads(self.process.stdout.readline() or self.fail("stopped"))
+        return json.loads(self.process.stdout.readline() or self.fail(f"stopped (status {self.process.wait()})"))
 
     def ask(self, command: str, *arguments: object) -> Any:
         with self.turn():

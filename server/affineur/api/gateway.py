@@ -11,15 +11,19 @@ import secrets
 import time
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from affineur.api import v1
 from affineur.api.logs import request_id
-from affineur.api.problems import CLIENT_GONE, respond
+from affineur.api.problems import CLIENT_GONE, EXPECTED, respond
 from affineur.api.service import Service
 from affineur.api.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES
 from affineur.errors import OverloadedError
 
 SMALL_BODY_DIGITS = 4  # a Content-Length of no more digits costs less than its connection does
+CLASSIFY = Route("/v1/classify", v1.classify)
 CALLERS_ID = re.compile(rb"[\w.:=+/-]{1,100}")
 
 log = logging.getLogger(__name__)
@@ -53,7 +57,8 @@ class Gateway:
         service.requests.add(number)
         try:
             service.access.check(scope["method"], scope["path"], headers)
-            await self._app(scope, receive, stamped)
+            direct = scope["path"] == CLASSIFY.path and scope["method"] == "POST"
+            await (_classify if direct else self._app)(scope, receive, stamped)
         except HTTPException as refusal:
             await respond(refusal)(scope, receive, stamped)
         except Exception:  # the application has answered 500 already
@@ -89,3 +94,15 @@ class Gateway:
             return message
 
         return metered
+
+
+async def _classify(scope: Scope, receive: Receive, send: Send) -> None:
+    """Call the busiest route directly: FastAPI's routing and middleware would take a fifth of its throughput."""
+    scope["route"] = CLASSIFY
+    try:
+        response = await v1.classify(Request(scope, receive))
+    except Exception as error:
+        response = respond(error)
+        if not isinstance(error, EXPECTED):
+            log.exception("A request failed.")
+    await response(scope, receive, send)

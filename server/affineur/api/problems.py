@@ -33,6 +33,7 @@ STATUSES: dict[type[Exception], int] = {
     OverloadedError: 429,
     UnavailableError: 503,
 }
+EXPECTED = (AffineurError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect)
 CLIENT_GONE = 499
 FAULTS_SHOWN = 10
 FAULTS_READ = 1000  # listing many more would hold up the event loop
@@ -64,7 +65,7 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (AffineurError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+    for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, _respond)
 
 

@@ -159,6 +159,8 @@ class Batcher:
                     room -= self._estimate(job.texts[job.taken])
                     job.taken += 1
                 window.append((job, start, job.taken))
+                if job.taken < len(job.texts):  # the rest comes after this window's batches, or goes to an idle worker
+                    self._push(time.perf_counter() + 2 * WINDOW_BATCHES * job.priority.value, job)
             following = self._heap[0][2] if self._heap and room > 0 else None
             if not isinstance(following, Job) or (following.priority, following.adaptive) != (
                 job.priority,
@@ -197,8 +199,6 @@ class Batcher:
             for turn, flight in enumerate(others, 1):
                 self._batches[len(flight.batch)] += 1
                 self._push(due + turn * patience, flight)
-            if jobs[-1].taken < len(jobs[-1].texts):
-                self._push(due + (len(others) + 1) * patience, jobs[-1])
         return self._fly(due, first)
 
     def _fly(self, due: float, flight: Flight) -> None:

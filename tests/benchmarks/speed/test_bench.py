@@ -1,7 +1,6 @@
 """The command, end to end, with real processes and servers. Nothing here depends on how fast anything is."""
 
 import json
-import os
 from xml.etree import ElementTree
 
 import psutil
@@ -17,7 +16,6 @@ from affineur_bench.speed.processes import Worker
 from tests import support
 
 QUICK = ("--seconds", 0.02, "--turns", 1, "--limit", 40, "--threads", 1, "--environments", support.ROOT)
-EVERY_PEER = pytest.mark.skipif(not os.environ.get("AFFINEUR_TEST_PEERS"), reason="set AFFINEUR_TEST_PEERS=1")
 
 
 def bench(*arguments):
@@ -100,7 +98,7 @@ def test_optimum_runs_in_its_own_environment(plain_bundle, checkpoint):
     peers_agree("optimum-int8", "throughput", plain_bundle, checkpoint)
 
 
-@EVERY_PEER
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("peers", "section"),
     [

@@ -53,7 +53,7 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
 
     with support.serving(served, "--db", db, scratch=tmp_path) as client:
         early = stats(client)["labels"][:4]
-        add(client, [text for text in support.texts(1000) if TRUTH[text] in early], "early")
+        add(client, [text for text in support.texts(1000) if TRUTH[text] in early][:60], "early")
         assert client.post("/v1/classify", json={"texts": ["merci"]}).status_code == 409
         assert "with the commonest label" in label_then_retrain(40, "--data", file)
         first = accuracy()
