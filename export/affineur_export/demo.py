@@ -12,6 +12,7 @@ from affineur.progress import note
 from affineur.summary import summarise
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+TARGET_ERROR = 0.1  # 210 held-out tickets are too few to certify the usual 5 %
 SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
 
@@ -30,7 +31,7 @@ def demo_bundle() -> Path:
     note(f"Building the demo in {folder}, from {BASE}. This takes a few minutes, once.")
     if not checkpoint.exists():
         train(read_examples(SAMPLE_TICKETS), BASE, checkpoint)
-    options = Options(data=checkpoint / HELD_OUT_FILE, texts=checkpoint / TRAIN_FILE)
+    options = Options(data=checkpoint / HELD_OUT_FILE, texts=checkpoint / TRAIN_FILE, target_error=TARGET_ERROR)
     bundle = export(str(checkpoint), folder / "bundle", options)
     note(summarise(bundle))
     return bundle.path

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from affineur import Classifier
 from affineur.engine.cpu import CpuGraph
 from affineur_export.exits import policy
 from affineur_export.exits.heads import LayerStudent, PhraseStudent, teach
@@ -69,8 +70,21 @@ def test_thresholds_can_fall_low_when_a_head_is_unsure_but_right():
 
 def test_exits_that_do_not_pay_are_dropped():
     rng = np.random.default_rng(0)
-    assert policy.paying_exits(evidence(5000, {0: 1.1, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (0, 3)
+    assert policy.paying_exits(evidence(5000, {0: 30, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (3,)
+    assert policy.paying_exits(evidence(5000, {0: 0.3, 3: 0.01}, rng)) == (0,)
     assert policy.paying_exits(evidence(5000, {0: 30, 3: 30}, rng)) == ()
+
+
+def test_texts_leave_at_several_exits_whatever_their_batch(checkpoint, unseen, tmp_path, monkeypatch):
+    monkeypatch.setattr(policy, "paying_exits", lambda _: (0, 2))
+    export(str(checkpoint), tmp_path / "bundle", Options(unseen, checkpoint / "train.jsonl", precision="fp32"))
+    with Classifier(tmp_path / "bundle") as classifier:
+        texts = support.texts()[900:]
+        together, full = classifier.classify(texts), classifier.classify(texts, "full")
+        alone = [classifier.classify([text])[0] for text in texts]
+    assert {result.layers for result in together} == {0, 2, 3}
+    assert [(result.label, result.layers) for result in alone] == [(result.label, result.layers) for result in together]
+    assert np.mean([a.label == f.label for a, f in zip(together, full, strict=True)]) >= 0.98
 
 
 def test_with_too_few_texts_export_says_how_many_it_needs(checkpoint, tmp_path):
