@@ -135,7 +135,7 @@ class Bundle:
         variants = self.manifest.variants
         if device == "cuda" and device not in variants and self.manifest.route == "packed":
             raise DeviceError(
-                f"{self.path} was exported for CPUs ({variants['cpu'].precision}), and would run poorly on a GPU. "
+                f"This bundle was exported for CPUs ({variants['cpu'].precision}), and would run poorly on a GPU. "
                 "Export one that runs well there: affineur export MODEL --out BUNDLE --precision fp16 --data FILE"
             )
         return variants.get(device) or next(iter(variants.values()))

@@ -49,7 +49,7 @@ class Model:
         self._heads = [stage.exit and cpu.CpuGraph(bundle.path / stage.exit.file) for stage in stages]
         self.exits = [stage.layers for stage in stages if stage.exit]
         if self.variant.probes:
-            self._check_probes(bundle)
+            self._check_probes()
 
     def step(self, batch: Batch, stage: int, adaptive: bool, alone: bool) -> tuple[Answers | None, Batch | None]:
         """Run one stage. Return the texts that it answered, and the batch of those that go on."""
@@ -86,11 +86,11 @@ class Model:
         assert answers is not None
         return answers.logits if answers.vectors is None else np.hstack([answers.logits, answers.vectors[:, :32]])
 
-    def _check_probes(self, bundle: Bundle) -> None:
+    def _check_probes(self) -> None:
         expected = np.array(self.variant.probes)
         error = np.linalg.norm(self.probe() - expected) / np.linalg.norm(expected)
         if not error <= PROBE_TOLERANCE:
             raise ModelError(
-                f"{bundle.path} does not give its stored answers on this machine ({self.hardware}; they are "
+                f"This bundle does not give its stored answers on this machine ({self.hardware}; they are "
                 f"{error:.0%} off). Export it again here, or with --precision fp32."
             )
