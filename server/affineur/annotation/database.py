@@ -30,7 +30,7 @@ _versions = sa.table("alembic_version", sa.column("version_num"))
 
 class Database:
     def __init__(self, location: Path | str, *, read_only: bool = False) -> None:
-        """Connect. Unless `read_only`, create the tables or bring them up to date."""
+        """Connect, and bring an older schema up to date. `read_only` writes nothing else, and creates no database."""
         self.name, self._sqlite = shown(location), isinstance(location, Path)
         if read_only and isinstance(location, Path) and not location.exists():
             raise self._empty()
@@ -43,10 +43,12 @@ class Database:
                 revision = _revision(connection)
             if read_only and revision is None:
                 raise self._empty()
-            if not read_only and (revision or "") < REVISION:
-                self._migrate()
-            else:
+            if (revision or "") >= REVISION:
                 self._check(revision)
+            elif read_only:
+                Database(location).close()  # these connections cannot write, so others migrate
+            else:
+                self._migrate()
         except BaseException:
             self.close()
             raise

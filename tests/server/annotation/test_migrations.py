@@ -1,0 +1,25 @@
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from affineur.annotation import tables
+from affineur.annotation.database import Database
+from affineur.annotation.options import locate
+
+
+def create_first_schema(location):
+    engine = sa.create_engine(f"sqlite:///{location}" if isinstance(location, Path) else location)
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "affineur.annotation:migrations")
+        command.upgrade(config, "0001")
+    engine.dispose()
+
+
+def test_a_reader_migrates_an_older_schema(db):
+    create_first_schema(locate(db))
+    with closing(Database(locate(db), read_only=True)) as database, database.transaction(write=False) as connection:
+        assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == tables.REVISION
