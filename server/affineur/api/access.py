@@ -1,29 +1,17 @@
-"""Who may call what. Rights go by path, so that a new route is closed until it is listed here."""
+"""The rights that a caller holds: those of its key, or all of them on a server without keys."""
 
 import base64
 import hashlib
 import hmac
 import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from starlette.exceptions import HTTPException
 
+from affineur.api.rights import RIGHTS, Need, Right
 from affineur.errors import InputError
-
-Right = Literal["classify", "annotate", "admin"]
-Need = Right | Literal["nothing", "any key"]
-
-NEEDS: tuple[tuple[tuple[str, ...], Need], ...] = (
-    (("/v1/classify", "/v1/uncertainty", "/v1/embed", "/predict", "/hf"), "classify"),
-    (("/v1/admin", "/v1/queue/erasures"), "admin"),
-    (("/v1/queue", "/label-studio"), "annotate"),
-    (("/v1/model", "/metrics"), "any key"),
-    (("/health", "/annotate", "/docs", "/openapi.json", "/favicon.ico"), "nothing"),
-)
-"""The first prefix that matches decides."""
 
 STRONG_KEY = 16  # characters
 LOOPBACK_HOST = re.compile(rb"(127(\.\d{1,3}){3}|\[::1\]|([\w-]+\.)*localhost)(:\d+)?", re.IGNORECASE)
@@ -38,18 +26,11 @@ class Keys:
     admin: Sequence[str] = field(default=(), repr=False)
 
 
-def need(method: str, path: str) -> Need:
-    for prefixes, needed in NEEDS:
-        if path.startswith(prefixes):
-            return "admin" if method == "DELETE" else needed
-    return "admin"
-
-
 class Access:
     def __init__(self, keys: Keys, host: str, allow_anonymous: bool = False) -> None:
-        self._rights: dict[bytes, set[Need]] = {}
+        self._rights: dict[bytes, set[Right]] = {}
         self._any_host = allow_anonymous
-        self._grant("--api-key", keys.every_right, "classify", "annotate", "admin")
+        self._grant("--api-key", keys.every_right, *RIGHTS)
         self._grant("--classify-key", keys.classify, "classify")
         self._grant("--annotate-key", keys.annotate, "annotate")
         self._grant("--admin-key", keys.admin, "admin")
@@ -59,22 +40,26 @@ class Access:
                 "AFFINEUR_API_KEY), or --allow-anonymous if something else controls access."
             )
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
+    def check(self, needed: Need, headers: Mapping[bytes, bytes]) -> None:
         """Raise a 401 or a 403, unless this request may go on."""
-        needed = need(method, path)
         if needed == "nothing":
             return
+        rights = self.rights(headers)
+        if needed not in rights and needed != "any key":
+            raise HTTPException(403, f"This key lacks the {needed} right. Use an --api-key or a --{needed}-key.")
+
+    def rights(self, headers: Mapping[bytes, bytes]) -> Collection[Right]:
+        """Return the caller's rights. Raise a 401 or a 403 if it has none."""
         if not self._rights:
             self._check_site(headers)
-            return
+            return RIGHTS
         offered, rights = _digest(_offered_key(headers.get(b"authorization", b""))), None
         for digest, granted in self._rights.items():  # every key is compared, whichever matches
             if hmac.compare_digest(digest, offered):
                 rights = granted
         if rights is None:
             raise HTTPException(401, "Send a valid API key in the header Authorization: Bearer KEY.", CHALLENGE)
-        if needed not in rights:
-            raise HTTPException(403, f"This key lacks the {needed} right. Use an --api-key or a --{needed}-key.")
+        return rights
 
     def _check_site(self, headers: Mapping[bytes, bytes]) -> None:
         """With no key, only this stands between the queue and a page open in the operator's browser."""
@@ -96,7 +81,7 @@ class Access:
             # Spaces separate keys in the environment: each word of a passphrase would open the door.
             if len(keys) > 1 and len(key) < STRONG_KEY:
                 raise InputError(f"{option} has several keys, so each needs at least {STRONG_KEY} characters.")
-            self._rights.setdefault(_digest(key.encode()), {"any key"}).update(rights)
+            self._rights.setdefault(_digest(key.encode()), set()).update(rights)
 
 
 def _offered_key(authorization: bytes) -> bytes:

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from affineur.api.problems import documented
+from affineur.api.rights import needs
 from affineur.api.service import service_of
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
@@ -16,6 +17,7 @@ class Reloaded(BaseModel):
 
 
 @router.post("/reload", responses=documented(409))
+@needs("admin")
 async def reload(request: Request) -> Reloaded:
     """Load the bundle at the served path beside the current one, then swap it in. If it is refused, nothing changes."""
     service = service_of(request)

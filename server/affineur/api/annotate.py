@@ -6,6 +6,8 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
+from affineur.api.rights import needs
+
 FOLDER = Path(__file__).with_name("page")
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 HEADERS = {
@@ -19,11 +21,13 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/annotate")
+@needs("nothing")
 def page() -> FileResponse:
     return asset("index.html")
 
 
 @router.get("/annotate/{name}")
+@needs("nothing")
 def asset(name: str) -> FileResponse:
     file = next((file for file in FOLDER.iterdir() if file.name == name), None)
     if file is None:

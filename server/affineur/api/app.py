@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 from affineur.api import admin, annotate, health, hf, label_admin, label_studio, metrics, queue, reference, tei, v1
 from affineur.api.gateway import Gateway
 from affineur.api.problems import handle_errors
+from affineur.api.rights import RouteRights
 from affineur.api.service import Service
 
 ROUTES = (v1, hf, tei, health, metrics, admin, queue, label_admin, label_studio, annotate, reference)
@@ -19,11 +20,11 @@ ROUTES = (v1, hf, tei, health, metrics, admin, queue, label_admin, label_studio,
 
 class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        return self.openapi_schema or reference.complete(super().openapi())
+        return self.openapi_schema or reference.complete(super().openapi(), RouteRights(self.routes))
 
     def build_middleware_stack(self) -> ASGIApp:
         """Put the gateway outermost, so that it also sees the answers to unexpected errors."""
-        return Gateway(super().build_middleware_stack(), self.state.service)
+        return Gateway(super().build_middleware_stack(), self.state.service, RouteRights(self.routes))
 
 
 def create_app(service: Service) -> FastAPI:
@@ -37,8 +38,7 @@ def create_app(service: Service) -> FastAPI:
         title="Affineur",
         summary="Calibrated text classification, and the texts most worth labelling.",
         version=version("affineur"),
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,  # `reference` serves it and /docs, as routes that declare their right
         # Left on, FastAPI's OpenTelemetry can send errors, with the texts that they quote, wherever OTEL_* points.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from affineur.api import v1
 from affineur.api.logs import request_id
 from affineur.api.problems import CLIENT_GONE, EXPECTED, respond
+from affineur.api.rights import RouteRights
 from affineur.api.service import Service
 from affineur.api.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES
 from affineur.errors import OverloadedError
@@ -30,8 +31,9 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+    def __init__(self, app: ASGIApp, service: Service, rights: RouteRights) -> None:
+        self._app, self._service, self._rights = app, service, rights
+        self._classify_need = rights.need("POST", CLASSIFY.path)  # looked up once, for the busiest route
         self._prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
         self._held: dict[int, int] = {}  # bytes of each large body, until its request ends
 
@@ -56,8 +58,9 @@ class Gateway:
 
         service.requests.add(number)
         try:
-            service.access.check(scope["method"], scope["path"], headers)
             direct = scope["path"] == CLASSIFY.path and scope["method"] == "POST"
+            needed = self._classify_need if direct else self._rights.need(scope["method"], scope["path"])
+            service.access.check(needed, headers)
             await (_classify if direct else self._app)(scope, receive, stamped)
         except HTTPException as refusal:
             await respond(refusal)(scope, receive, stamped)

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 
 from affineur.api.loaded import Loaded
 from affineur.api.problems import documented
+from affineur.api.rights import needs
 from affineur.api.service import service_of
 from affineur.bundle import PROBES
 from affineur.errors import InferenceError, OverloadedError
@@ -20,6 +21,7 @@ router = APIRouter(prefix="/health", tags=["health"], responses=documented(503))
 
 
 @router.get("/live")
+@needs("nothing")
 async def live(request: Request) -> dict[str, str]:
     """The process answers, and does not need a restart."""
     await _check(service_of(request).loaded, DEAD_SECONDS)
@@ -27,6 +29,7 @@ async def live(request: Request) -> dict[str, str]:
 
 
 @router.get("/ready")
+@needs("nothing")
 async def ready(request: Request) -> dict[str, str]:
     """The model is able to answer. The queue's database plays no part, as classification does not need it."""
     service = service_of(request)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from affineur.api.exchange import read_json, takes
 from affineur.api.predictions import LabelScore, label_scores
 from affineur.api.problems import documented
+from affineur.api.rights import needs
 from affineur.api.schemas import EXAMPLES, Item
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_TEXTS
@@ -39,6 +40,7 @@ class InferenceRequest(BaseModel):
     responses=documented(409, 413, 415, 422, 429),
     openapi_extra=takes(InferenceRequest),
 )
+@needs("classify")
 async def text_classification(request: Request) -> Response:
     """For each text, list the labels from the likeliest."""
     body = await read_json(request, InferenceRequest)

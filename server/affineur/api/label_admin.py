@@ -8,6 +8,7 @@ from affineur.api.exchange import read_json, takes
 from affineur.api.problems import documented
 from affineur.api.queue import BODY_FAILURES, on_queue
 from affineur.api.queue_schemas import Name
+from affineur.api.rights import needs
 from affineur.api.schemas import Body
 
 FAILURES = BODY_FAILURES | documented(404)
@@ -30,12 +31,14 @@ class Merger(Body):
 
 
 @router.get("")
+@needs("admin")
 async def label_list(request: Request) -> LabelList:
     """List the labels, and what each former name stands for."""
     return await on_queue(request, lambda queue: queue.label_list()[0])
 
 
 @router.post("", responses=FAILURES, openapi_extra=takes(NewLabel))
+@needs("admin")
 async def add_label(request: Request) -> LabelList:
     """Offer annotators one more label."""
     body = await read_json(request, NewLabel)
@@ -44,6 +47,7 @@ async def add_label(request: Request) -> LabelList:
 
 
 @router.post("/renames", responses=FAILURES, openapi_extra=takes(Renaming))
+@needs("admin")
 async def rename_label(request: Request) -> LabelList:
     """Give a label another name. The former one is still understood."""
     body = await read_json(request, Renaming)
@@ -51,6 +55,7 @@ async def rename_label(request: Request) -> LabelList:
 
 
 @router.post("/merges", responses=FAILURES, openapi_extra=takes(Merger))
+@needs("admin")
 async def merge_label(request: Request) -> LabelList:
     """Count a label's answers, past and to come, as another's."""
     body = await read_json(request, Merger)

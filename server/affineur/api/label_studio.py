@@ -12,6 +12,7 @@ from affineur.api.label_config import Control, find_control
 from affineur.api.problems import documented
 from affineur.api.queue import on_queue
 from affineur.api.queue_schemas import Name
+from affineur.api.rights import needs
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_TEXTS
 from affineur.classifier import Classifier
@@ -96,11 +97,13 @@ class Receipt(BaseModel):
 
 
 @router.get("/health")
+@needs("annotate")
 async def health(request: Request) -> Status:
     return Status(model_version=service_of(request).classifier.version)
 
 
 @router.post("/setup", responses=FAILURES, openapi_extra=takes(Setup))
+@needs("annotate")
 async def setup(request: Request) -> Status:
     """Check that the project's configuration offers the model's labels."""
     body, classifier = await read_json(request, Setup), service_of(request).classifier
@@ -111,6 +114,7 @@ async def setup(request: Request) -> Status:
 @router.post(
     "/predict", response_model=Predictions, responses=FAILURES | documented(429), openapi_extra=takes(PredictRequest)
 )
+@needs("annotate")
 async def predict(request: Request) -> Response:
     """Give each task a prediction, at full depth. One without a text gets an empty result, and comes last."""
     body, classifier = await read_json(request, PredictRequest), service_of(request).classifier
@@ -127,6 +131,7 @@ async def predict(request: Request) -> Response:
 
 
 @router.post("/webhook", responses=FAILURES | documented(503), openapi_extra=takes(Event))
+@needs("annotate")
 async def webhook(request: Request) -> Receipt:
     """Mirror the creation, change or deletion of annotations in the queue. Other events are ignored."""
     event, columns = await read_json(request, Event), service_of(request).classifier.manifest.columns

@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from affineur.api.loaded import Loaded
+from affineur.api.rights import needs
 from affineur.api.service import Service, service_of
 from affineur.api.tally import Histogram
 from affineur.drift import drifts
@@ -25,6 +26,7 @@ router = APIRouter(tags=["health"])
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
+@needs("any key")
 async def metrics(request: Request) -> Response:
     """Metrics in Prometheus's text format."""
     return Response(generate_latest(_Scrape(service_of(request))), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -13,6 +13,7 @@ from affineur.annotation.records import Origin, Stats
 from affineur.api import queue_schemas as schemas
 from affineur.api.exchange import read_json, takes
 from affineur.api.problems import documented
+from affineur.api.rights import needs
 from affineur.api.service import service_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ async def on_queue(request: Request, work: Callable[["ServedQueue"], Outcome]) -
 
 
 @router.post("/items", responses=BODY_FAILURES | documented(429), openapi_extra=takes(schemas.ItemsRequest))
+@needs("annotate")
 async def add_items(request: Request) -> schemas.ItemsResponse:
     """Add texts to the pool: all of them, or none. Sending them again changes nothing."""
     body = await read_json(request, schemas.ItemsRequest)
@@ -40,6 +42,7 @@ async def add_items(request: Request) -> schemas.ItemsResponse:
 
 
 @router.post("/leases", responses=BODY_FAILURES | documented(429), openapi_extra=takes(schemas.LeasesRequest))
+@needs("annotate")
 async def lease(request: Request) -> schemas.LeasesResponse:
     """Take the texts most worth labelling. Nobody else gets them until they expire."""
     body = await read_json(request, schemas.LeasesRequest)
@@ -48,6 +51,7 @@ async def lease(request: Request) -> schemas.LeasesResponse:
 
 
 @router.post("/releases", responses=BODY_FAILURES, openapi_extra=takes(schemas.ReleasesRequest))
+@needs("annotate")
 async def release(request: Request) -> schemas.ReleasesResponse:
     """Give texts back before their leases expire."""
     body = await read_json(request, schemas.ReleasesRequest)
@@ -55,6 +59,7 @@ async def release(request: Request) -> schemas.ReleasesResponse:
 
 
 @router.post("/labels", responses=BODY_FAILURES | documented(404), openapi_extra=takes(schemas.LabelsRequest))
+@needs("annotate")
 async def label(request: Request) -> schemas.LabelsResponse:
     """Label, correct, skip or undo: all of them, or none. Sending them again changes nothing."""
     body = await read_json(request, schemas.LabelsRequest)
@@ -66,6 +71,7 @@ async def label(request: Request) -> schemas.LabelsResponse:
 @router.get(
     "/labels", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}} | documented(422)
 )
+@needs("annotate")
 async def labels(request: Request, origin: Origin | None = None) -> StreamingResponse:
     """List each labelled text once, as JSON Lines. Do not train on those whose origin is `audit`."""
     pages = await on_queue(request, lambda queue: queue.labelled(origin))
@@ -75,12 +81,14 @@ async def labels(request: Request, origin: Origin | None = None) -> StreamingRes
 
 
 @router.get("/history", responses=documented(404, 422))
+@needs("annotate")
 async def history(request: Request, id: schemas.Name) -> schemas.HistoryResponse:
     """List every answer about a text, from the oldest."""
     return schemas.HistoryResponse(answers=await on_queue(request, lambda queue: queue.history(id)))
 
 
 @router.post("/erasures", responses=BODY_FAILURES, openapi_extra=takes(schemas.ErasuresRequest))
+@needs("admin")
 async def erase(request: Request) -> schemas.ErasuresResponse:
     """Delete texts for good, with their copies, vectors, labels and history."""
     body = await read_json(request, schemas.ErasuresRequest)
@@ -88,6 +96,7 @@ async def erase(request: Request) -> schemas.ErasuresResponse:
 
 
 @router.get("/stats")
+@needs("annotate")
 async def stats(request: Request) -> Stats:
     """Show the progress of annotation, and the model's real accuracy and calibration according to the audit labels."""
     return await on_queue(request, lambda queue: queue.stats())

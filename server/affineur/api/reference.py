@@ -3,20 +3,20 @@
 from importlib.resources import files
 from typing import Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from affineur.api.access import need
 from affineur.api.exchange import BODIES
 from affineur.api.problems import Problem, documented
+from affineur.api.rights import RouteRights, needs
 
 router = APIRouter(include_in_schema=False)
 
 
-def complete(document: dict[str, Any]) -> dict[str, Any]:
+def complete(document: dict[str, Any], rights: RouteRights) -> dict[str, Any]:
     """Add what FastAPI cannot see: the bodies that routes parse themselves, and what the gateway answers."""
     models: list[type[BaseModel]] = [Problem, *BODIES]
     _, found = models_json_schema([(m, "validation") for m in models], ref_template="#/components/schemas/{model}")
@@ -24,7 +24,7 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            if need(method.upper(), path) != "nothing":
+            if rights.need(method.upper(), path) != "nothing":
                 operation["security"] = [{"key": []}]
                 refusals = documented(401, 403, *((408, 429) if "requestBody" in operation else ()))
                 operation["responses"] = {str(status): each for status, each in refusals.items()} | operation[
@@ -33,7 +33,14 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
+@router.get("/openapi.json")
+@needs("nothing")
+async def openapi(request: Request) -> JSONResponse:
+    return JSONResponse(request.app.openapi())
+
+
 @router.get("/docs")
+@needs("nothing")
 def page() -> HTMLResponse:
     return get_swagger_ui_html(
         openapi_url="openapi.json",
@@ -46,5 +53,6 @@ def page() -> HTMLResponse:
 
 
 @router.get("/docs/{name}")
+@needs("nothing")
 def asset(name: Literal["swagger-ui-bundle.js", "swagger-ui.css"]) -> FileResponse:
     return FileResponse(str(files("fastapi_offline") / "static" / name))

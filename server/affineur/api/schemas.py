@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag
 
+from affineur.api.rights import Right
 from affineur.api.settings import MAX_TEXTS
 from affineur.bundle import Checks, Review
 from affineur.choices import DEFAULT_TOP_K, Depth, Device, Precision, Task
@@ -119,3 +120,4 @@ class ModelResponse(BaseModel):
     review: Review
     checks: Checks | None
     limits: Limits
+    rights: list[Right] = Field(description="What the caller's key opens. A server without keys gives all three.")

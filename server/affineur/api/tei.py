@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from affineur.api.exchange import read_json, takes
 from affineur.api.predictions import LabelScore, label_scores
 from affineur.api.problems import documented, explain
+from affineur.api.rights import needs
 from affineur.api.schemas import EXAMPLES
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_TEXTS
@@ -62,6 +63,7 @@ class TeiError(BaseModel):
     responses={status: {"model": TeiError} for status in STATUSES.values()} | documented(415),
     openapi_extra=takes(TeiRequest),
 )
+@needs("classify")
 async def predict(request: Request) -> Response:
     """List every label from the likeliest: one list for a text or a pair, a list of lists for a batch."""
     try:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from affineur.api import schemas
 from affineur.api.exchange import answer, read_json, scored, takes
 from affineur.api.problems import documented
+from affineur.api.rights import RIGHTS, needs
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_BODY_BYTES, MAX_TEXTS
 
@@ -18,6 +19,7 @@ FAILURES = documented(409, 413, 415, 422, 429)
     responses=FAILURES,
     openapi_extra=takes(schemas.ClassifyRequest),
 )
+@needs("classify")
 async def classify(request: Request) -> Response:
     """Give each text a label, calibrated probabilities, and whether a person should look at it."""
     body = await read_json(request, schemas.ClassifyRequest)
@@ -41,6 +43,7 @@ async def classify(request: Request) -> Response:
     responses=FAILURES,
     openapi_extra=takes(schemas.UncertaintyRequest),
 )
+@needs("classify")
 async def uncertainty(request: Request) -> Response:
     """Rank texts, starting with the one most worth labelling."""
     body = await read_json(request, schemas.UncertaintyRequest)
@@ -56,6 +59,7 @@ async def uncertainty(request: Request) -> Response:
 @router.post(
     "/embed", response_model=schemas.EmbedResponse, responses=FAILURES, openapi_extra=takes(schemas.TextsRequest)
 )
+@needs("classify")
 async def embed(request: Request) -> Response:
     """Return the last layer's [CLS] vector of each text."""
     body = await read_json(request, schemas.TextsRequest)
@@ -68,9 +72,12 @@ async def embed(request: Request) -> Response:
 
 
 @router.get("/model")
+@needs("any key")
 async def model(request: Request) -> schemas.ModelResponse:
     """Describe the model, what runs it, and what it promises."""
-    loaded = service_of(request).loaded
+    service = service_of(request)
+    loaded = service.loaded
+    held = service.access.rights(dict(request.headers.raw))
     classifier, manifest, engine = loaded.classifier, loaded.classifier.manifest, loaded.classifier.model
     depth = loaded.guard.depth("adaptive" if engine.exits else "full")
     return schemas.ModelResponse(
@@ -92,4 +99,5 @@ async def model(request: Request) -> schemas.ModelResponse:
         review=classifier.calibration.review[depth],
         checks=engine.variant.checks,
         limits=schemas.Limits(texts=MAX_TEXTS, body_bytes=MAX_BODY_BYTES, tokens=manifest.max_tokens),
+        rights=[right for right in RIGHTS if right in held],
     )
