@@ -11,6 +11,7 @@ import typer
 
 from affineur.cli.options import (
     DeviceOption,
+    EncodingOption,
     LabelColumnOption,
     PairColumnOption,
     TextColumnOption,
@@ -62,6 +63,7 @@ def bench(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Measure latency and throughput, in process and over HTTP, beside other engines."""
     from affineur.engine.cpu import available_threads

@@ -9,6 +9,7 @@ from affineur.cli.options import (
     BundleArgument,
     DepthOption,
     DeviceOption,
+    EncodingOption,
     PairColumnOption,
     TextColumnOption,
     ThreadsOption,
@@ -33,6 +34,7 @@ def classify(
     threads: ThreadsOption = None,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Classify every row of a file, keeping its order and its columns."""
     from affineur.classifier import Classifier

@@ -23,5 +23,22 @@ LabelColumnOption = Annotated[str | None, typer.Option(help="The column of the l
 TARGET_ERROR = typer.Option(min=0.001, max=0.5, help="The share of mistakes allowed among texts that are not flagged.")
 
 
+def _assume_encoding(context: typer.Context, encoding: str | None) -> str | None:
+    if encoding is not None:
+        from affineur.files import assuming_encoding
+
+        context.with_resource(assuming_encoding(encoding))
+    return encoding
+
+
+# A command only declares it, as `encoding: EncodingOption = None`: it then applies to each file that the command reads.
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(
+        callback=_assume_encoding, help="For files that are not UTF-8, such as mac_roman. Default: Windows-1252."
+    ),
+]
+
+
 def columns(text: list[str] | None, pair: str | None, label: str | None = None) -> Columns:
     return Columns(tuple(text or ()), pair, label)

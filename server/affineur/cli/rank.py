@@ -9,6 +9,7 @@ from affineur.cli.options import (
     BundleArgument,
     DepthOption,
     DeviceOption,
+    EncodingOption,
     PairColumnOption,
     TextColumnOption,
     ThreadsOption,
@@ -29,6 +30,7 @@ def rank(
     threads: ThreadsOption = None,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """List the texts of a file that are most worth labelling, starting with the most ambiguous."""
     from affineur.classifier import Classifier

@@ -7,7 +7,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from affineur.cli.options import LabelColumnOption, PairColumnOption, TextColumnOption, ThreadsOption, columns
+from affineur.cli.options import (
+    EncodingOption,
+    LabelColumnOption,
+    PairColumnOption,
+    TextColumnOption,
+    ThreadsOption,
+    columns,
+)
 from affineur.errors import InputError
 from affineur.selection import STRATEGIES
 
@@ -38,6 +45,7 @@ def simulate(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Replay annotation on labelled data, and say whether choosing the texts beats drawing them at random."""
     if (file is None) == (dataset is None):

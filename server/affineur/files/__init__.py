@@ -3,6 +3,7 @@
 `read_examples` and `read_texts` load a file; `open_rows` and `write_rows` stream. The path `-` is a standard stream.
 """
 
+from affineur.files.encoding import assuming_encoding
 from affineur.files.examples import read_examples, write_examples
 from affineur.files.rows import Row, Rows, open_rows, read_texts
 from affineur.files.source import STANDARD_STREAM
@@ -15,6 +16,7 @@ __all__ = [
     "Row",
     "Rows",
     "Write",
+    "assuming_encoding",
     "open_rows",
     "read_examples",
     "read_texts",

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, TextIO
 
 from affineur.errors import InputError
+from affineur.files.encoding import UTF8
 from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_text
@@ -72,7 +73,7 @@ def read_delimited(source: Source, dialect: Dialect) -> Table:
         note(f"{source.name} has unmatched quotes, so each line is read as one row, and its quotes as text.")
     dialect.header.note_titles(source.name)
     names, headings = unique_names(dialect.header.headings)
-    for_excel = source.encoding != "utf_8_sig" or source.peek(3) == codecs.BOM_UTF8
+    for_excel = source.encoding != UTF8 or source.peek(3) == codecs.BOM_UTF8
     layout = Layout(";" if dialect.delimiter == ";" else ",", for_excel, headings)
     return Table(names, _records(source, dialect), total, "line", layout)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from affineur.errors import InputError
 from affineur.files.delimited import Dialect, read_delimited, sniff
+from affineur.files.encoding import REMEDY
 from affineur.files.json_records import read_json
 from affineur.files.parquet import read_parquet
 from affineur.files.source import Source
@@ -30,7 +31,7 @@ def read_table(source: Source, known: Collection[str]) -> Table:
     with source.text() as stream:
         start = stream.read(4096).lstrip()
     if "\0" in start[:8]:
-        raise InputError(f"{source.name} is binary, or UTF-16 without a byte-order mark. {_FORMATS}")
+        raise InputError(f"{source.name} is binary, or UTF-16 without a byte-order mark. {REMEDY}")
     if source.suffix in (".json", ".jsonl", ".ndjson") or (source.suffix != ".csv" and _JSON_START.match(start)):
         return read_json(source, start[:1]) if start else Table([], iter(()), 0, "line")
     dialect = sniff(source, known)

@@ -109,6 +109,13 @@ def test_reading_stays_a_few_chunks_ahead_of_writing(classifier, unseen, monkeyp
     assert sizes == [5] * (streaming.CHUNKS_AHEAD + 1)
 
 
+def test_the_encoding_option_lasts_for_one_command(bundle, tmp_path):
+    (source := tmp_path / "in.txt").write_text("déjà reçu", "mac_roman")
+    assert classify(bundle, source, "--encoding", "mac_roman")[0]["input"] == {"text": "déjà reçu"}
+    with pytest.raises(InputError, match="--encoding"):
+        classify(bundle, source)
+
+
 def test_a_header_alone_gives_a_header(bundle, tmp_path):
     classify(bundle, support.write_csv(tmp_path / "in.csv", []), "--out", out := tmp_path / "out.csv")
     (header,) = csv.reader(out.read_text().splitlines())

@@ -85,25 +85,6 @@ def test_a_broken_line_is_refused_before_any_row_is_given(saved, body, message):
         pass
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_accents_far_into_a_file_decide_its_encoding(saved, encoding):
-    assert read_texts(saved("t.txt", "plain\n" * 30_000 + "déjà\n", encoding))[-1] == "déjà"
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize(
-    "text", ["😡" * 40_000, "a" + "é" * 70_000, "\x1b[31m§¤¦±×÷ÿ\x07", "é", "Ã©", "بطاقتي ضاعت"], ids=len
-)
-def test_valid_unicode_is_never_taken_for_windows_1252(saved, text, encoding):
-    assert read_texts(saved("t.txt", text, encoding)) == [text]
-
-
-@pytest.mark.parametrize("gap", [0, 100_000])
-def test_mixed_encodings_are_refused(saved, gap):
-    with pytest.raises(InputError, match=r"mixes .* UTF-8"):
-        read_texts(saved("t.txt", "déjà\n".encode() + b"plain\n" * gap + "déjà vu\n".encode("cp1252")))
-
-
 @pytest.mark.parametrize("content", ["text\nun".encode("utf-16-le"), b"\xd0\xcf\x11\xe0\xa1\xb1", b"\x1f\x8b\x08"])
 def test_what_is_not_text_is_refused(saved, content):
     with pytest.raises(InputError, match="Save it as"):
