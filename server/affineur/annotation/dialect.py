@@ -1,0 +1,28 @@
+"""What `Database` needs of SQLite and of PostgreSQL, and what the two share."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from affineur.files.table import as_json
+
+LOCK_SECONDS = 30  # that a writer waits for its turn
+
+
+class Dialect(Protocol):
+    clock: str  # SQL for the seconds since 1970
+
+    def begin(self, *, write: bool) -> AbstractContextManager[sa.Connection]:
+        """Begin a transaction, which is rolled back unless the caller commits it."""
+
+    def lock_all(self, connection: sa.Connection) -> None: ...
+
+    def scrub(self) -> str | None: ...
+
+    def close(self) -> None: ...
+
+
+def create_engine(url: str, **options: Any) -> sa.Engine:
+    # Parameters are users' texts: they stay out of exceptions, and so out of logs.
+    return sa.create_engine(url, hide_parameters=True, json_serializer=as_json, pool_timeout=LOCK_SECONDS, **options)
