@@ -1,7 +1,9 @@
 """The command line. Commands are thin, and import what is heavy only when they run."""
 
 import os
+import signal
 import sys
+from types import FrameType
 
 import typer
 
@@ -20,6 +22,7 @@ from affineur.cli import (
     simulate,
     train,
 )
+from affineur.cli.group import Commands
 from affineur.errors import AffineurError
 from affineur.progress import note
 
@@ -29,6 +32,7 @@ EXTRAS = {
 }
 
 app = typer.Typer(
+    cls=Commands,
     help="Fast, calibrated text classification, and the texts most worth labelling.",
     no_args_is_help=True,
     add_completion=False,
@@ -46,11 +50,12 @@ app.command()(simulate.simulate)
 app.command()(bench.bench)
 app.command()(retrain.retrain)
 queue.app.command()(labels.labels)
-app.add_typer(queue.app, name="queue")
+app.add_typer(queue.app, name="queue", cls=Commands)
 
 
 def main() -> None:
     """Run a command, and turn the failures that a user can mend into one line."""
+    _unwind_on_signals()
     try:
         app()
     except BrokenPipeError:  # `| head` has seen enough
@@ -64,3 +69,14 @@ def main() -> None:
             raise
         note(f'Error: this command needs {error.name}. From a checkout of Affineur, run: pip install ".[{extra}]"')
         sys.exit(1)
+
+
+def _unwind_on_signals() -> None:
+    """Let a command that is told to stop, or that loses its terminal, clean up as it does after Ctrl-C."""
+
+    def stop(number: int, _: FrameType | None) -> None:
+        sys.exit(128 + number)
+
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores one
+            signal.signal(number, stop)

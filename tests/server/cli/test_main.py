@@ -5,8 +5,14 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+import typer
+from typer.testing import CliRunner
+
 from affineur import Classifier
+from affineur.cli import app
 from affineur.cli.train import train
+from affineur.errors import InputError
 from tests import support
 
 
@@ -31,6 +37,22 @@ def test_a_mistake_is_one_line_and_no_traceback(tmp_path):
     done = support.affineur("evaluate", tmp_path, "--data", tmp_path / "absent.csv")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "is not a bundle" in done.stderr
+
+
+def options_of(command, path=()):
+    for name, child in getattr(command, "commands", {}).items():
+        yield from options_of(child, (*path, name))
+    yield from ((path, option) for option in command.params if option.param_type_name == "option")
+
+
+def test_no_option_of_any_command_silently_drops_a_value():
+    options = [(path, option) for path, option in options_of(typer.main.get_command(app)) if not option.is_flag]
+    single = [(path, option) for path, option in options if not option.multiple]
+    assert {(("train",), "label_column"), (("queue", "export"), "out")} < {(p, option.name) for p, option in single}
+    for path, option in single:
+        twice = [option.opts[0], *["1"] * option.nargs] * 2
+        with pytest.raises(InputError, match=f"{option.opts[0]} is given 2 times"):
+            CliRunner().invoke(app, [*path, *twice], catch_exceptions=False)
 
 
 def test_a_missing_extra_is_named(tmp_path):
