@@ -78,9 +78,9 @@ def checkpoint(built, base):
 
 
 @pytest.fixture(scope="session")
-def unseen(tmp_path_factory):
+def unseen(built):
     """A CSV file of labelled tickets that `checkpoint` never saw."""
-    return support.write_csv(tmp_path_factory.mktemp("data") / "unseen.csv", support.tickets()[900:])
+    return built("unseen.csv", lambda file: support.write_csv(file, support.tickets()[900:]))
 
 
 def _export(checkpoint, folder, **options):

@@ -1,8 +1,10 @@
 """Tiny but real checkpoints, and real servers, for the tests."""
 
 import csv
+import itertools
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -102,6 +104,30 @@ def serving(bundle, *arguments, scratch, env=None):
             process.wait(30)
         finally:
             process.kill()
+
+
+def killed_at(step, action):
+    """Run `action` in a child that dies, with no clean-up, just before its `step`-th change to a file system.
+
+    Return whether it died: once `step` is past its last change, it runs to its end.
+    """
+    child = os.fork()
+    if child:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, -signal.SIGKILL)
+        return bool(status)
+    steps = itertools.count(1)
+
+    def die(event, _):
+        if event in ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir") and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    try:
+        sys.addaudithook(die)
+        action()
+        os._exit(0)
+    finally:
+        os._exit(1)
 
 
 def until(condition, seconds=120):

@@ -25,7 +25,8 @@ def demo_bundle() -> Path:
 
     from affineur.files import read_examples
     from affineur_export.export import Options, export
-    from affineur_export.train import HELD_OUT_FILE, TRAIN_FILE, train
+    from affineur_export.history import HELD_OUT_FILE, TRAIN_FILE
+    from affineur_export.train import train
 
     checkpoint = folder / "checkpoint"
     note(f"Building the demo in {folder}, from {BASE}. This takes a few minutes, once.")

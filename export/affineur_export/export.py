@@ -7,13 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from affineur.bundle import MANIFEST, PROBES, Bundle, Manifest, read_bundle, seal
-from affineur.calibration import uncalibrated
+from affineur.bundle import PROBES, Bundle, Manifest, Source, bundle_files, read_bundle, seal
 from affineur.choices import DEFAULT_TARGET_ERROR, Precision
 from affineur.errors import InputError
 from affineur.files import read_texts
 from affineur.folders import replacing_folder
-from affineur.labelled import calibration_for, distinct, read_labelled
+from affineur.labelled import calibration_for, read_labelled, source_of, unseen
 from affineur.targets import encode_labels
 from affineur.texts import Columns, Examples, Text, duplicate_key
 from affineur_export.checkpoint import Checkpoint, load_classifier, load_encoder
@@ -23,9 +22,9 @@ from affineur_export.exits.fit import add_exits
 from affineur_export.gate import Reference
 from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, write_general
 from affineur_export.graph import write_stages
+from affineur_export.history import provenance, replaced_lineage
 from affineur_export.perturb import perturb
 from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
-from affineur_export.train import trained_texts
 
 MIN_INT8_TEXTS = 100  # to fit its scales
 MIN_GATE_TEXTS = 400  # so that 99.5 % means something
@@ -41,8 +40,8 @@ AWKWARD_TEXTS: tuple[Text, ...] = (
 
 @dataclass(frozen=True)
 class Options:
-    data: Path | None = None  # labelled, and unseen in training
-    texts: Path | None = None
+    data: Path | Examples | None = None  # labelled, and unseen in training
+    texts: Path | list[Text] | None = None
     columns: Columns = Columns()
     labels: Sequence[str] | None = None
     precision: Precision | Literal["auto"] = "auto"
@@ -50,12 +49,13 @@ class Options:
     target_error: float = DEFAULT_TARGET_ERROR
     portable: bool = False  # a plain graph, for other runtimes
     headless: bool = False  # keep the encoder alone
+    parent: Bundle | None = None  # the bundle that it is to replace, if that is not the one in `out`
 
 
 @dataclass(frozen=True)
 class Inputs:
     given: Examples  # --data, as it is
-    trained: list[Text]  # what the model learnt from, where its folder says
+    source: Source | None  # the file that holds its rows, or some of them
     data: Examples  # the rows that check and calibrate: distinct and unseen
     texts: list[Text]  # the texts that only fit; none of them is in `data`
 
@@ -63,12 +63,15 @@ class Inputs:
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
     """Write a bundle to `out`, unless it departs from the checkpoint: then nothing is written."""
     options = options or Options()
-    with replacing_folder(out, MANIFEST, sign="position_offset") as folder:
+    with replacing_folder(out, bundle_files) as folder:
         checkpoint = _load(source, options)
         packed = is_bert_shaped(checkpoint.config) and not (options.portable or isinstance(checkpoint, OnnxCheckpoint))
-        draft = Bundle(folder, describe(checkpoint, "packed" if packed else "padded", options.labels, options.headless))
+        manifest = describe(checkpoint, "packed" if packed else "padded", options.labels, options.headless)
+        inherited = options.parent.lineage if options.parent else replaced_lineage(out, manifest)
+        manifest = manifest.model_copy(update={"provenance": provenance(source, checkpoint, manifest, inherited)})
+        draft = Bundle(folder, manifest)
         write_tokenizer(checkpoint, folder)
-        inputs = _read_inputs(source, draft.manifest, options)
+        inputs = _read_inputs(manifest, options)
         data, texts, decisions = inputs.data, inputs.texts, []
         if dropped := len(inputs.given.texts) - len(data.texts):
             decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
@@ -80,9 +83,7 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             bundle, outputs = add_exits(trial, gate, checkpoint, texts, decisions)
         checks = gate.reference.compare(outputs).model_copy(update={"decisions": decisions})
         with open_classifier(bundle) as classifier:
-            calibration = uncalibrated(0, options.target_error)
-            if data.texts:
-                calibration = calibration_for(classifier, inputs.given, options.target_error, inputs.trained)
+            calibration = calibration_for(classifier, data, options.target_error, inputs.source)
             finished = {"calibration": calibration, "probes": classifier.model.probe().tolist(), "checks": checks}
             seal(bundle.with_variant(classifier.model.variant.model_copy(update=finished)))
     return read_bundle(out)
@@ -96,19 +97,22 @@ def _load(source: str, options: Options) -> Checkpoint:
     return load_onnx(graph)
 
 
-def _read_inputs(source: str, manifest: Manifest, options: Options) -> Inputs:
-    given, trained = Examples([], [], manifest.columns), []
+def _read_inputs(manifest: Manifest, options: Options) -> Inputs:
     if options.data and options.headless:
         raise InputError("A bundle with no head cannot be calibrated. Give the file as --texts, not --data.")
-    if options.data:
-        given = read_labelled(options.data, options.columns, manifest)
-        trained = trained_texts(source)
-    data = distinct(given, trained)
-    if options.data and not data.texts:
-        raise InputError(f"The model was trained on every text of {options.data}. --data needs unseen ones.")
-    texts = read_texts(options.texts, options.columns, remembered=manifest.columns) if options.texts else []
+    given = options.data or Examples([], [], manifest.columns)
+    source = options.parent.variant("cpu").calibration.source if options.parent else None
+    if isinstance(given, Path):
+        file, given = given, read_labelled(given, options.columns, manifest)
+        source = source_of(file, given)
+    data = unseen(given, manifest.provenance.learnt)
+    if given.texts and not data.texts:
+        raise InputError("The model was trained on every text of --data, which needs unseen ones.")
+    texts = options.texts or []
+    if isinstance(texts, Path):
+        texts = read_texts(texts, options.columns, remembered=manifest.columns)
     reserved = set(map(duplicate_key, data.texts))
-    return Inputs(given, trained, data, [text for text in dict.fromkeys(texts) if duplicate_key(text) not in reserved])
+    return Inputs(given, source, data, [text for text in dict.fromkeys(texts) if duplicate_key(text) not in reserved])
 
 
 def _set_aside(texts: list[Text], data: Examples) -> tuple[list[Text], Examples]:

@@ -2,20 +2,25 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
+from affineur.arrays import Flags
 from affineur.choices import DEFAULT_TARGET_ERROR, Depth, Device, Precision, Task
+from affineur.digests import TextSet
 from affineur.errors import DeviceError, ModelError
-from affineur.texts import Columns
+from affineur.texts import Columns, Text
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
+OWN_NAMES = re.compile(r"(manifest|tokenizer)\.json|((stage|exit)-\d+|model)\.(onnx|weights)")
 
 PROBES = ("Bonjour, où en est ma commande ?", "I was charged twice this month.", "merci")
 """Made-up texts whose answers are stored at export and checked at load."""
@@ -24,7 +29,12 @@ FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+
+def added(default: Any) -> Any:
+    """Declare a field that format 1 lacks. It is left out while it has its default, so older versions do not change."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Exit(Record):
@@ -63,6 +73,13 @@ class Profile(Record):
         return self.review[1] / sum(self.review)
 
 
+class Source(Record):
+    """Where a labelled file was, and how it was read."""
+
+    path: str
+    columns: Columns
+
+
 class Calibration(Record):
     """Temperatures by the depth that answered: one value, or one per label in a multi-label task."""
 
@@ -70,7 +87,9 @@ class Calibration(Record):
     review: dict[Depth, Review]
     target_error: float = DEFAULT_TARGET_ERROR
     rows: int = 0
-    data_hash: str | None = None  # tells `evaluate` when it is given the very rows that calibrated
+    texts: TextSet = added(TextSet())  # that fitted it
+    source: Source | None = added(None)  # where `retrain` finds them again
+    data_hash: str | None = None  # format 1 has this in place of `texts`: the sum of their digests
     profiles: dict[Depth, Profile] = {}
 
 
@@ -102,6 +121,14 @@ class Moses(Record):
     unknown_id: int
 
 
+class Provenance(Record):
+    """Where a bundle comes from. None of it changes an answer."""
+
+    ancestors: list[str] = []  # the ids of its checkpoint, and of the bundles that it replaced
+    base: str | None = None  # the pretrained encoder: a Hub id or a folder
+    learnt: TextSet = TextSet()  # the texts that trained it
+
+
 class Manifest(Record):
     format: int = FORMAT
     route: Literal["packed", "padded"]
@@ -110,12 +137,24 @@ class Manifest(Record):
     labels: list[str]
     label_thresholds: list[float] = []  # multi-label: the uncalibrated probability from which each label applies
     max_tokens: int
+    truncation_side: Literal["right", "left"] = added("right")  # the end of a long text that is cut off
     pad_id: int
     position_offset: int = 0
     moses: Moses | None = None
     columns: Columns = Columns()
     variants: dict[Device, Variant]
     files: dict[FileName, str] = {}  # SHA-256
+    provenance: Provenance = added(Provenance())
+
+    @property
+    def weights(self) -> str:
+        """A hash of the files and the labels, and so of the logits. A new calibration leaves it alone."""
+        return hashlib.sha256("\0".join([*sorted(self.files.values()), *self.labels]).encode()).hexdigest()[:16]
+
+    @property
+    def lineage(self) -> list[str]:
+        """The ids of the weights and of their ancestors. Two bundles are related if their lineages share one."""
+        return [self.weights, *self.provenance.ancestors]
 
 
 @dataclass(frozen=True)
@@ -126,9 +165,23 @@ class Bundle:
     @cached_property
     def version(self) -> str:
         """A hash of whatever can change an answer."""
-        inert: Any = {"probes": True, "checks": True, "calibration": {"rows", "data_hash", "profiles"}}
-        content = self.manifest.model_dump_json(exclude={"variants": {"__all__": inert}})
+        calibration = {"rows", "texts", "source", "data_hash", "profiles"}
+        variant = {"probes": True, "checks": True, "calibration": calibration}
+        inert: Any = {"provenance": True, "variants": {"__all__": variant}}
+        content = self.manifest.model_dump_json(exclude=inert)
         return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def weights(self) -> str:
+        return self.manifest.weights
+
+    @property
+    def lineage(self) -> list[str]:
+        return self.manifest.lineage
+
+    def has_learnt(self, texts: Iterable[Text]) -> Flags:
+        """Say which of these texts trained the model, as far as its checkpoint recorded."""
+        return self.manifest.provenance.learnt.holds(texts)
 
     def variant(self, device: Device) -> Variant:
         """Return the variant for a device. A CPU can run any, if slowly; a GPU needs a single graph of floats."""
@@ -152,21 +205,36 @@ def device_for(precision: Precision) -> Device:
 
 def read_bundle(path: Path) -> Bundle:
     """Read a bundle's manifest, and verify every file that it lists."""
+    manifest = read_manifest(path)
+    for name, expected in manifest.files.items():
+        if not (path / name).is_file() or _hash(path / name) != expected:
+            raise ModelError(f"{path / name} is missing or damaged. Copy or export the bundle again.")
+    return Bundle(path.resolve(), manifest)
+
+
+def read_manifest(path: Path) -> Manifest:
     try:
         content = json.loads((path / MANIFEST).read_bytes())
         if content["format"] > FORMAT:
             raise ModelError(f"{path} has format {content['format']}; this Affineur reads up to {FORMAT}. Upgrade it.")
-        manifest = Manifest.model_validate(content)
+        return Manifest.model_validate(content)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise ModelError(
             f"{path} is not a bundle: it has no {MANIFEST}. Make one with: affineur export MODEL --out BUNDLE"
         ) from error
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise ModelError(f"{path / MANIFEST} is damaged ({error}). Copy or export the bundle again.") from error
-    for name, expected in manifest.files.items():
-        if not (path / name).is_file() or _hash(path / name) != expected:
-            raise ModelError(f"{path / name} is missing or damaged. Copy or export the bundle again.")
-    return Bundle(path.resolve(), manifest)
+
+
+def bundle_files(folder: Path) -> list[str] | None:
+    """Return the files that export wrote in a folder, or None if it is no bundle."""
+    manifest = folder / MANIFEST
+    if not manifest.is_file() or b"position_offset" not in manifest.read_bytes():
+        return None
+    try:
+        return [MANIFEST, *read_manifest(folder).files]
+    except ModelError:  # a damaged manifest no longer lists them
+        return [file.name for file in folder.iterdir() if OWN_NAMES.fullmatch(file.name)]
 
 
 def seal(bundle: Bundle) -> Bundle:
@@ -178,9 +246,10 @@ def seal(bundle: Bundle) -> Bundle:
 
 
 def write_manifest(bundle: Bundle) -> None:
-    draft = bundle.path / f".{MANIFEST}.draft"
-    draft.write_text(bundle.manifest.model_dump_json(indent=1), encoding="utf-8")
-    draft.replace(bundle.path / MANIFEST)
+    from affineur.folders import replacing_file  # a process that only reads bundles starts sooner without it
+
+    with replacing_file(bundle.path / MANIFEST) as file:
+        file.write(bundle.manifest.model_dump_json(indent=1).encode())
 
 
 def _hash(file: Path) -> str:

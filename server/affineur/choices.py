@@ -9,6 +9,7 @@ Precision = Literal["fp32", "int8", "fp16"]
 Task = Literal["single-label", "multi-label", "embedding"]
 
 DEPTHS: tuple[Depth, ...] = ("adaptive", "full")
+DEFAULT_BASE = "cmarkea/distilcamembert-base"
 DEFAULT_TARGET_ERROR = 0.05
 DEFAULT_TOP_K = 3
 DEFAULT_PORT = 8000

@@ -49,9 +49,12 @@ class Automation:
 @dataclass(frozen=True)
 class Evaluation:
     rows: int
+    training_rows: int  # whose texts trained the model
+    calibration_rows: int  # whose texts fitted its temperatures and its review threshold
     cross_fitted: bool
     accuracy: float
     accuracy_interval: tuple[float, float]  # 95 %
+    accuracy_unseen: float | None  # on the rows that did not train the model
     macro_f1: float
     ece: float
     ece_uncalibrated: float
@@ -88,9 +91,12 @@ def assess(outcomes: Outcomes, target_error: float) -> Evaluation:
     }
     return Evaluation(
         rows=rows,
+        training_rows=int(outcomes.learnt.sum()),
+        calibration_rows=int(outcomes.calibrating.sum()),
         cross_fitted=outcomes.cross_fitted,
         accuracy=float(right.mean()),
         accuracy_interval=interval(int(right.sum()), rows),
+        accuracy_unseen=None if outcomes.learnt.all() else float(right[~outcomes.learnt].mean()),
         macro_f1=sum(figures.f1 for figures in per_class.values()) / max(len(per_class), 1),
         ece=calibration_error(after),
         ece_uncalibrated=calibration_error(before),

@@ -1,17 +1,17 @@
 """A bundle on labelled texts: fitting its calibration, and judging it on rows that did not fit it."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from affineur.arrays import Flags, Floats, Ints
-from affineur.bundle import Bundle, Calibration, Manifest, read_bundle, write_manifest
-from affineur.calibration import MIN_ROWS, calibrate, temperature_table
-from affineur.choices import Depth
+from affineur.bundle import Bundle, Calibration, Manifest, Source, read_manifest, write_manifest
+from affineur.calibration import MIN_ROWS, calibrate, temperature_table, uncalibrated
+from affineur.choices import DEFAULT_TARGET_ERROR, Depth
 from affineur.classifier import Classifier
+from affineur.digests import TextSet, digest
 from affineur.errors import ConflictError, InputError
 from affineur.files import read_examples
 from affineur.probabilities import weigh
@@ -32,14 +32,21 @@ class Outcomes:
     scores: Scores
     probabilities: Floats  # calibrated
     margins: Floats
-    flagged: Flags
-    cross_fitted: bool
+    flagged: Flags  # as they are served
+    learnt: Flags  # the texts that trained the model
+    calibrating: Flags  # the texts that fitted its calibration
+    cross_fitted: bool  # whether the probabilities of those come from other texts' temperatures
 
 
 def read_labelled(path: Path, columns: Columns, manifest: Manifest) -> Examples:
     """Read a file as the model's training file was read, with its labels in the model's spelling."""
     multi_label = manifest.task == "multi-label"
     return read_examples(path, columns, labels=manifest.labels, multi_label=multi_label, remembered=manifest.columns)
+
+
+def source_of(path: Path, examples: Examples) -> Source | None:
+    """Return where to find a file's rows again. A pipe cannot be read twice."""
+    return Source(path=str(path.resolve()), columns=examples.columns) if path.is_file() else None
 
 
 def distinct(examples: Examples, excluded: Iterable[Text] = ()) -> Examples:
@@ -52,56 +59,98 @@ def distinct(examples: Examples, excluded: Iterable[Text] = ()) -> Examples:
     return examples.subset(rows)
 
 
+def where(examples: Examples, kept: Flags) -> Examples:
+    return examples.subset(np.flatnonzero(kept).tolist())
+
+
+def unseen(examples: Examples, learnt: TextSet) -> Examples:
+    """Keep the first copy of each text that did not train the model."""
+    return distinct(where(examples, ~learnt.holds(examples.texts)))
+
+
 def calibration_for(
-    classifier: Classifier, examples: Examples, target_error: float, excluded: Iterable[Text] = ()
+    classifier: Classifier, examples: Examples, target_error: float, source: Source | None = None
 ) -> Calibration:
-    """Fit a calibration on rows that were drawn at random, less their repeats and the `excluded` texts."""
-    unique = distinct(examples, excluded)
-    scores, truth = _both_depths(classifier, unique), _truth(classifier, unique)
-    fitted = calibrate(scores, truth, classifier.thresholds, classifier.model.exits, target_error)
-    return fitted.model_copy(update={"data_hash": _hash(examples) if fitted.rows else None})
+    """Fit a calibration on rows that were drawn at random, less their repeats and the model's training texts."""
+    fitting = unseen(examples, classifier.manifest.provenance.learnt)
+    if len(fitting.texts) < MIN_ROWS:
+        calibration = uncalibrated(len(fitting.texts), target_error)
+    else:
+        scores, truth = _both_depths(classifier, fitting), _truth(classifier, fitting)
+        calibration = calibrate(scores, truth, classifier.thresholds, classifier.model.exits, target_error)
+    return calibration.model_copy(update={"texts": TextSet.of(fitting.texts), "source": source})
 
 
-def recalibrate(classifier: Classifier, examples: Examples, target_error: float | None = None) -> Bundle:
+def recalibrate(
+    classifier: Classifier, examples: Examples, target_error: float | None = None, source: Source | None = None
+) -> Bundle:
     """Replace the calibration of the classifier's bundle on disk, and return the new bundle."""
-    if (rows := len(distinct(examples).texts)) < MIN_ROWS:
+    rows = len(unseen(examples, classifier.manifest.provenance.learnt).texts)
+    if rows < MIN_ROWS:
         raise InputError(
-            f"Calibration needs at least {MIN_ROWS} different labelled texts, and there are {rows}. "
-            "The bundle is unchanged."
+            f"Calibration needs at least {MIN_ROWS} different labelled texts that did not train the model, and there "
+            f"are {rows}. The bundle is unchanged."
         )
-    calibration = calibration_for(classifier, examples, target_error or classifier.calibration.target_error)
+    calibration = calibration_for(classifier, examples, target_error or classifier.calibration.target_error, source)
     bundle = classifier.bundle.with_variant(classifier.model.variant.model_copy(update={"calibration": calibration}))
-    if read_bundle(bundle.path).manifest != classifier.manifest:
+    if read_manifest(bundle.path) != classifier.manifest:
         raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
     write_manifest(bundle)
     return bundle
 
 
+def calibrated_on(calibration: Calibration, texts: list[Text]) -> Flags:
+    """Say which of these texts fitted a calibration. Format 1 only recognises all of them together."""
+    if calibration.data_hash:
+        total = sum(set(map(digest, texts))) % 2**64
+        return np.full(len(texts), f"{total:016x}" == calibration.data_hash)
+    return calibration.texts.holds(texts)
+
+
 def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptive") -> Outcomes:
-    """Classify labelled texts. The very rows that calibrated the bundle are cross-fitted instead."""
-    truth, calibration = _truth(classifier, examples), classifier.calibration
-    cross_fitted = calibration.data_hash == _hash(examples)
-    scores = _both_depths(classifier, examples) if cross_fitted else {depth: classifier.score(examples.texts, depth)}
-    digests = np.array([_digest(text) if cross_fitted else 0 for text in examples.texts], np.uint64)
-    folds, first_copies = digests % FOLDS, np.unique(digests, return_index=True)[1]
-    probabilities, margins = np.empty(scores[depth].logits.shape), np.empty(len(truth))
-    flagged = np.ones(len(truth), bool)
-    for fold in np.unique(folds):
-        rows = folds == fold
-        if cross_fitted:
-            fitting = np.intersect1d(np.flatnonzero(~rows), first_copies)
-            others = {name: scored[fitting] for name, scored in scores.items()}
-            calibration = calibrate(
-                others, truth[fitting], classifier.thresholds, classifier.model.exits, calibration.target_error
-            )
-        part = scores[depth][rows]
-        temperatures = temperature_table(calibration.temperatures, classifier.model.layers)[part.layers]
-        probabilities[rows], margins[rows] = weigh(part.logits, classifier.thresholds, temperatures)
-        if (cut := calibration.review[depth].threshold) is not None:
-            flagged[rows] = margins[rows] < cut
-    return Outcomes(
-        classifier.labels, classifier.thresholds, truth, scores[depth], probabilities, margins, flagged, cross_fitted
+    """Classify labelled texts as they are served. Those that calibrated the bundle get cross-fitted probabilities."""
+    truth = _truth(classifier, examples)
+    calibrating = calibrated_on(classifier.calibration, examples.texts) & classifier.calibrated
+    scores = (
+        _both_depths(classifier, examples) if calibrating.any() else {depth: classifier.score(examples.texts, depth)}
     )
+    probabilities, margins = classifier.weigh(scores[depth])
+    flagged = np.array([result.needs_review for result in classifier.results(scores[depth], top_k=1)], bool)
+    cross_fitted = np.zeros(len(truth), bool)
+    for rows, temperatures in _fold_temperatures(classifier, examples.texts, scores, truth, calibrating):
+        part = scores[depth][rows]
+        probabilities[rows] = weigh(part.logits, classifier.thresholds, temperatures[part.layers])[0]
+        cross_fitted |= rows
+    return Outcomes(
+        labels=classifier.labels,
+        thresholds=classifier.thresholds,
+        truth=truth,
+        scores=scores[depth],
+        probabilities=probabilities,
+        margins=margins,
+        flagged=flagged,
+        learnt=classifier.bundle.has_learnt(examples.texts),
+        calibrating=calibrating,
+        cross_fitted=bool(calibrating.any() and cross_fitted[calibrating].all()),
+    )
+
+
+def _fold_temperatures(
+    classifier: Classifier, texts: list[Text], scores: dict[Depth, Scores], truth: Ints, calibrating: Flags
+) -> Iterator[tuple[Flags, Floats]]:
+    """Yield the calibrating rows of each fold, with a table of temperatures that is fitted on the other folds."""
+    if not calibrating.any():
+        return
+    digests = np.array([digest(text) for text in texts], np.uint64)
+    folds = digests % FOLDS
+    first_copies = np.unique(digests, return_index=True)[1]
+    usable = np.intersect1d(first_copies, np.flatnonzero(~classifier.bundle.has_learnt(texts)))
+    for fold in np.unique(folds[calibrating]):
+        fitting = usable[folds[usable] != fold]
+        others = {depth: scored[fitting] for depth, scored in scores.items()}
+        fitted = calibrate(others, truth[fitting], classifier.thresholds, classifier.model.exits, DEFAULT_TARGET_ERROR)
+        if fitted.temperatures:
+            yield calibrating & (folds == fold), temperature_table(fitted.temperatures, classifier.model.layers)
 
 
 def _both_depths(classifier: Classifier, examples: Examples) -> dict[Depth, Scores]:
@@ -112,12 +161,3 @@ def _both_depths(classifier: Classifier, examples: Examples) -> dict[Depth, Scor
 def _truth(classifier: Classifier, examples: Examples) -> Ints:
     classifier.require_head()
     return encode_labels(examples.labels, classifier.labels, classifier.thresholds is not None)
-
-
-def _digest(text: Text) -> int:
-    return int.from_bytes(hashlib.blake2b(duplicate_key(text).encode(), digest_size=8).digest())
-
-
-def _hash(examples: Examples) -> str:
-    """One number for a whole set of texts, whatever their order. No single text can be recovered from it."""
-    return f"{sum(set(map(_digest, examples.texts))) % 2**64:016x}"

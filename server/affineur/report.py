@@ -16,8 +16,8 @@ Point = tuple[float, float]
 def headline(evaluation: Evaluation) -> dict[str, str]:
     automation, (low, high) = evaluation.automation, evaluation.accuracy_interval
     figures = {
-        "Texts": f"{evaluation.rows:,}"
-        + " (they calibrated the bundle, so it is cross-fitted)" * evaluation.cross_fitted,
+        "Texts": f"{evaluation.rows:,}",
+        **_overlap(evaluation),
         "Accuracy": f"{evaluation.accuracy:.2%} (95% interval: {low:.1%} to {high:.1%})",
         "Macro F1": f"{evaluation.macro_f1:.4f}",
         "Calibration error (ECE)": f"{evaluation.ece:.4f} ({evaluation.ece_uncalibrated:.4f} uncalibrated)",
@@ -32,6 +32,19 @@ def headline(evaluation: Evaluation) -> dict[str, str]:
             f"{automation.error:.2%} (95% interval: {low:.1%} to {high:.1%}; target {automation.target_error:.1%})"
         )
     return figures
+
+
+def _overlap(evaluation: Evaluation) -> dict[str, str]:
+    """Say which rows the bundle has met before, and which figures they flatter."""
+    lines = {}
+    if evaluation.training_rows:
+        others = evaluation.accuracy_unseen
+        rest = "" if others is None else f"; accuracy on the others is {others:.2%}"
+        lines["Seen in training"] = f"{evaluation.training_rows:,}, which flatter every figure{rest}"
+    if evaluation.calibration_rows:
+        also = "; their probabilities are cross-fitted" if evaluation.cross_fitted else " and the probabilities"
+        lines["Seen in calibration"] = f"{evaluation.calibration_rows:,}, which flatter the error without review{also}"
+    return lines
 
 
 def render(evaluation: Evaluation, title: str) -> str:

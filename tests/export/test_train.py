@@ -1,3 +1,5 @@
+import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -14,6 +16,7 @@ from affineur.texts import Columns, Examples, duplicate_key
 from affineur_export import fitting
 from affineur_export.checkpoint import load_classifier
 from affineur_export.export import Options, export
+from affineur_export.history import read_record
 from affineur_export.train import hold_out, train
 from tests import support
 
@@ -47,6 +50,28 @@ def test_a_folder_of_the_users_own_data_is_not_replaced(base, tmp_path):
     (tmp_path / "held_out.jsonl").write_text("mine")
     with pytest.raises(InputError, match="not written by this command"):
         train(examples(support.tickets()[:100]), str(base), tmp_path)
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_training_again_replaces_its_own_files_and_no_other(recorded, base, checkpoint, tmp_path):
+    out = shutil.copytree(checkpoint, tmp_path / "out")
+    (out / "vocab.txt").write_text("of an earlier base")
+    record = json.loads((out / "affineur.json").read_text())
+    (out / "affineur.json").write_text(json.dumps(record | {"files": [*record["files"], "vocab.txt"]}))
+    if not recorded:  # as version 0.1 wrote it
+        (out / "affineur.json").unlink()
+    mine = ("tickets.data", "my-adapter.safetensors", "model.onnx")
+    for name in mine:
+        (out / name).write_text("mine")
+    train(examples(support.tickets()[:100]), str(base), out, freeze=True, epochs=1)
+    assert {file.name for file in out.iterdir()} == {*record["files"], *mine}
+
+
+def test_a_checkpoint_knows_what_it_learnt_without_its_texts(checkpoint, tmp_path):
+    texts = read_examples(checkpoint / "train.jsonl").texts
+    for absent in ("*.jsonl", "affineur.json"):
+        copy = shutil.copytree(checkpoint, tmp_path / absent[-4:], ignore=shutil.ignore_patterns(absent))
+        assert read_record(str(copy)).learnt.holds(support.texts()).tolist() == [t in texts for t in support.texts()]
 
 
 def test_freeze_trains_the_head_alone(base, tmp_path):

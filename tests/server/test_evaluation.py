@@ -10,7 +10,7 @@ from affineur import Classifier
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation import assess, calibration_error, reliability
 from affineur.labelled import outcomes, read_labelled, recalibrate
-from affineur.report import render
+from affineur.report import headline, render
 from affineur.texts import Columns, Examples
 from tests import support
 
@@ -37,9 +37,34 @@ def test_ece_weighs_each_bin_by_its_texts():
     assert calibration_error(bins) == pytest.approx(3 / 4 * 1 / 3 + 1 / 4 * 0.5)
 
 
-def test_the_rows_that_calibrated_are_cross_fitted(classifier, examples):
-    assert outcomes(classifier, examples.subset(range(502, -1, -1))).cross_fitted
-    assert not outcomes(classifier, examples.subset(range(100))).cross_fitted
+@pytest.mark.parametrize("first", [0, 1, 300])
+def test_rows_that_calibrated_are_found_one_by_one_and_flagged_as_served(first, classifier, examples):
+    part = examples.subset(range(first, 503))
+    fresh = Examples([f"{text} Merci." for text in examples.texts[:20]], examples.labels[:20], Columns())
+    both = Examples(part.texts + fresh.texts, part.labels + fresh.labels, Columns())
+    found, results = outcomes(classifier, both), classifier.classify(both.texts)
+    evaluation = assess(found, 0.15)
+    assert (evaluation.cross_fitted, evaluation.calibration_rows) == (True, 503 - first)
+    assert found.flagged.tolist() == [result.needs_review for result in results]
+    as_served = np.isclose(found.probabilities.max(1), [result.probability for result in results], rtol=1e-7, atol=0)
+    assert (as_served[:-20].mean() < 0.05, as_served[-20:].all()) == (True, True)
+
+
+def test_too_few_rows_to_cross_fit_keep_the_served_probabilities(classifier, examples):
+    found, results = outcomes(classifier, examples.subset(range(20))), classifier.classify(examples.texts[:20])
+    assert not found.cross_fitted
+    assert found.probabilities.max(1) == pytest.approx([result.probability for result in results])
+    assert "20, which flatter" in headline(assess(found, 0.15))["Seen in calibration"]
+
+
+def test_training_rows_are_counted_apart_and_never_calibrate(classifier, checkpoint, examples):
+    learnt = read_labelled(checkpoint / "train.jsonl", Columns(), classifier.manifest)
+    both = Examples(learnt.texts + examples.texts, learnt.labels + examples.labels, Columns())
+    evaluation = assess(outcomes(classifier, both), 0.15)
+    assert evaluation.training_rows == len(learnt.texts)
+    assert evaluation.accuracy_unseen == assess(outcomes(classifier, examples), 0.15).accuracy
+    with pytest.raises(InputError, match="did not train the model, and there are 0"):
+        recalibrate(classifier, learnt)
 
 
 def test_multi_label_rows_are_right_when_all_their_labels_are(multi_label_bundle):

@@ -73,7 +73,7 @@ class Converted:
             return target
         source = self._source if name == "checkpoint" else self._make(CONVERSIONS[name][0], converter)
         note(f"Converting {self._source.name}: {name}")
-        with replacing_folder(target, "config.json") as draft:
+        with replacing_folder(target) as draft:
             if name == "checkpoint":
                 _save_portable(self._checkpoint, draft)
             else:

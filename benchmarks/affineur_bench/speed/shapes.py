@@ -22,7 +22,7 @@ def random_model(shape: str, device: Device, scratch: Path) -> tuple[Path, Path]
 
     checkpoint, bundle = cache_root() / f"random-{shape}", scratch / f"random-{shape}"
     if not checkpoint.exists():
-        with replacing_folder(checkpoint, "config.json") as draft:
+        with replacing_folder(checkpoint) as draft:
             _save(shape, draft)
     note(f"Exporting {bundle.name}")
     options = Options(precision="fp16") if device == "cuda" else Options(texts=SAMPLE_TICKETS, exits=False)

@@ -1,58 +1,69 @@
 """Which labelled rows train the new model, which calibrate it, and which compare it with the current one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.records import digest
-from affineur.labelled import distinct
-from affineur.texts import Examples, Text, duplicate_key
+from affineur.digests import TextSet
+from affineur.labelled import distinct, unseen, where
+from affineur.texts import Examples, duplicate_key
 
 CALIBRATING_ONE_IN = 3  # audit texts; the others compare, which takes more rows than a temperature does
 
 
 @dataclass(frozen=True)
-class Rows:
-    """No text is in two of these, whatever its case and spacing."""
+class Sources:
+    original: Examples  # --train
+    active: Examples  # the labels that the queue asked for, which are no random sample
+    audit: Examples
+    earlier: Examples  # the rows of the file that calibrated the current bundle
+    test: Examples | None = None  # --data
 
+
+@dataclass(frozen=True)
+class Rows:
     training: Examples
-    biased: frozenset[str]  # keys of the texts that must not calibrate: the queue chose them, or the encoder knows them
-    calibration: Examples
+    random: Examples  # drawn at random: those that training holds out, or never gets, calibrate
     comparison: Examples
 
 
-def divide(
-    original: Examples, active: Examples, audit: Examples, test: Examples | None, seen: Sequence[Text] = ()
-) -> Rows:
-    """Give each row its part. `seen` is what the encoder has already been trained on.
+def divide(sources: Sources, calibrated: TextSet, learnt: TextSet) -> Rows:
+    """Give each row its part. `calibrated` fitted the current bundle; `learnt` trained it, or the encoder.
 
     Where a held-out row repeats a training text, it is the one to go: the current model may know that text. An audit
-    text's part depends on nothing but the text, so one that calibrated a bundle never judges it in a later round.
+    text's part depends on nothing but the text, so it is the same in every round. One that compares also calibrates if it
+    calibrated the current bundle: that changes no label, and both bundles are then certified on the same rows.
     """
-    chosen = frozenset(map(duplicate_key, active.texts))
-    # The queue's label is the more recent one.
-    kept = [row for row, text in enumerate(original.texts) if duplicate_key(text) not in chosen]
-    training = joined(original.subset(kept), active)
-    audit = distinct(audit, [*training.texts, *seen])
-    calibrating = [digest(duplicate_key(text))[0] % CALIBRATING_ONE_IN == 0 for text in audit.texts]
-    calibration = audit.subset([row for row, mine in enumerate(calibrating) if mine])
-    if test is None:
-        test = audit.subset([row for row, mine in enumerate(calibrating) if not mine])
-    biased = chosen.union(map(duplicate_key, seen))
-    return Rows(training, biased, calibration, distinct(test, [*training.texts, *seen, *calibration.texts]))
+    original, active = sources.original, sources.active
+    chosen = TextSet.of(active.texts)
+    drawn = where(original, ~chosen.holds(original.texts))  # the queue's label is the more recent one
+    training = joined(drawn, active)
+    audit = distinct(sources.audit, training.texts)
+    calibrating = np.array([digest(duplicate_key(text))[0] % CALIBRATING_ONE_IN == 0 for text in audit.texts], bool)
+    # A text that calibrated was drawn at random, even if the queue has since chosen it too.
+    again = where(active, calibrated.holds(active.texts))
+    random = joined(again, where(audit, calibrating | calibrated.holds(audit.texts)), drawn, sources.earlier)
+    if sources.test is None:
+        comparison = where(audit, ~calibrating)
+    else:
+        fresh = where(sources.test, ~calibrated.holds(sources.test.texts))
+        comparison = distinct(fresh, [*training.texts, *random.texts])
+    return Rows(training, random, unseen(comparison, learnt))
 
 
-def for_calibration(rows: Rows, held_out: Examples) -> Examples:
-    """Add to the audit rows those of the original file that training `held_out`, and keep what the model can answer."""
+def for_calibration(rows: Rows, learnt: TextSet) -> Examples:
+    """Return the random rows that the new model has not `learnt`, and whose labels it can answer."""
     known = {label for each in rows.training.labels for label in each}
-    both = joined(held_out, rows.calibration)
-    drawn = [row for row, text in enumerate(both.texts) if duplicate_key(text) not in rows.biased]
-    return both.subset([row for row in drawn if known.issuperset(both.labels[row])])
+    held_out = unseen(rows.random, learnt)
+    return where(held_out, np.array([known.issuperset(labels) for labels in held_out.labels], bool))
 
 
 def renamed(examples: Examples, labels: LabelList) -> Examples:
     return Examples(examples.texts, [tuple(labels.currents(each)) for each in examples.labels], examples.columns)
 
 
-def joined(first: Examples, second: Examples) -> Examples:
-    return Examples(first.texts + second.texts, first.labels + second.labels, first.columns)
+def joined(*parts: Examples) -> Examples:
+    texts = [text for part in parts for text in part.texts]
+    return Examples(texts, [labels for part in parts for labels in part.labels], parts[0].columns)

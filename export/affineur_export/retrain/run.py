@@ -8,25 +8,25 @@ from typing import Literal
 
 import numpy as np
 
-from affineur.annotation import labels, tasks
+from affineur.annotation import tasks
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.queue import Queue
-from affineur.arrays import Flags
-from affineur.bundle import Bundle, read_bundle
-from affineur.choices import Device, Precision
-from affineur.classifier import Classifier
-from affineur.errors import InputError
-from affineur.files import read_examples, write_examples
+from affineur.bundle import Bundle, read_bundle, read_manifest
+from affineur.choices import DEFAULT_BASE, Device, Precision
+from affineur.digests import TextSet
+from affineur.errors import ConflictError, InputError
 from affineur.files.names import listing
-from affineur.labelled import outcomes, read_labelled
+from affineur.labelled import where
 from affineur.progress import note
 from affineur.summary import summarise
-from affineur.texts import Columns, Examples
 from affineur_export import export
-from affineur_export.retrain.rows import Rows, divide, for_calibration, renamed
+from affineur_export.history import located, read_record
+from affineur_export.retrain.gather import Files, gather
+from affineur_export.retrain.performance import Performance, measure
+from affineur_export.retrain.rows import Rows, for_calibration
 from affineur_export.retrain.shelf import Shelf
 from affineur_export.retrain.verdict import Verdict, judge
-from affineur_export.train import HELD_OUT_FILE, TRAIN_FILE, train, trained_texts
+from affineur_export.train import hold_out, train
 
 
 @dataclass(frozen=True)
@@ -41,62 +41,40 @@ class Recipe:
     exits: bool = True
 
 
-@dataclass(frozen=True)
-class Files:
-    train: Path | None = None  # what the current model was trained on
-    data: Path | None = None  # to compare on, in place of the audit labels
-    columns: Columns = Columns()
+def base_of(bundle: Bundle) -> str:
+    """Return the encoder that a bundle was trained from, or ask for it."""
+    manifest = bundle.manifest
+    if manifest.provenance.base:
+        return manifest.provenance.base
+    if manifest.family == "camembert" and bundle.variant("cpu").stages[-1].layers == 6:  # the default's shape
+        return DEFAULT_BASE
+    raise InputError(f"{bundle.path} does not record the encoder that it was trained from. Name it once with --base.")
 
 
 def retrain(
-    current: Bundle, queue: Queue, files: Files, recipe: Recipe, device: Device = "cpu", *, force: bool = False
+    shelf: Shelf, queue: Queue, files: Files, recipe: Recipe, device: Device = "cpu", *, force: bool = False
 ) -> tuple[Verdict, Bundle]:
-    """Return the verdict, and the new bundle: at the served path if it passed or was forced, or else beside it."""
-    shelf = Shelf(current.path)
-    with shelf.locked():
-        with queue.reading() as turn:
-            names, multi_label = turn.labels, turn.state.multi_label
-        rows = _gather(current, queue, names, files, recipe.base, device)
-        _check(current, names, rows, force)
-        if shelf.holds(key := _fingerprint(current, recipe, rows)):
-            note(f"Nothing has changed since {shelf.candidate} was made: it is used again.")
-        else:
-            with shelf.making(key):
-                note(summarise(_make(shelf, current, rows, recipe, multi_label)))
-        candidate = read_bundle(shelf.candidate)
-        with queue.writing() as turn:  # so that a server finds this queue, even if the labels have changed
-            tasks.register(turn, candidate, device)
-        verdict = _compare(candidate, current, names, rows, device)
-        if not (verdict.passed or force):
-            return verdict, candidate
-        shelf.promote()
+    """Return the verdict, and the new bundle: at the served path if it passed or was forced, or else beside it.
+
+    The caller holds the shelf's lock.
+    """
+    current = read_bundle(shelf.served)
+    calibration = current.variant(device).calibration
+    with queue.reading() as turn:
+        names, multi_label = turn.labels, turn.state.multi_label
+    rows = gather(current, calibration, queue, names, files, recipe.base)
+    _check(current, names, rows, force)
+    _train(shelf, rows, recipe, multi_label, calibration.texts)
+    candidate = _export(shelf, current, rows, recipe)
+    with queue.writing() as turn:  # so that a server finds this queue, even if the labels have changed
+        tasks.register(turn, candidate, device)
+    verdict = _compare(candidate, current, names, rows, device)
+    if not (verdict.passed or force):
+        return verdict, candidate
+    if read_manifest(shelf.served) != current.manifest:
+        raise ConflictError(f"{shelf.served} changed during the retraining, and is kept. Run the command again.")
+    shelf.promote()
     return verdict, Bundle(shelf.served, candidate.manifest)
-
-
-def _gather(current: Bundle, queue: Queue, names: LabelList, files: Files, base: str, device: Device) -> Rows:
-    manifest = current.manifest
-    widened = manifest.model_copy(update={"labels": names.names})
-    original = read_labelled(files.train, files.columns, widened) if files.train else Examples([], [], manifest.columns)
-    test = read_labelled(files.data, files.columns, widened) if files.data else None
-    if test and _calibrated_on(current, test, device):
-        raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has met.")
-    seen = trained_texts(base)
-    active, audit = labels.examples(queue, "active"), labels.examples(queue, "audit")
-    rows = divide(renamed(original, names), active, audit, test and renamed(test, names), seen)
-    note(
-        f"To train: {len(active.texts):,} labels of the queue, and {len(rows.training.texts) - len(active.texts):,} "
-        f"rows of --train. To calibrate: {len(rows.calibration.texts):,} audit labels. "
-        f"To compare: {len(rows.comparison.texts):,} {'rows of --data' if test else 'audit labels'}."
-    )
-    return rows
-
-
-def _calibrated_on(bundle: Bundle, examples: Examples, device: Device) -> bool:
-    calibration, found = bundle.variant(device).calibration, {label for each in examples.labels for label in each}
-    if not calibration.data_hash or not found.issubset(bundle.manifest.labels):
-        return False
-    with Classifier(bundle, device) as classifier:
-        return outcomes(classifier, examples).cross_fitted
 
 
 def _check(current: Bundle, names: LabelList, rows: Rows, force: bool) -> None:
@@ -119,52 +97,69 @@ def _check(current: Bundle, names: LabelList, rows: Rows, force: bool) -> None:
         note(f"The new model will not know {listing(untaught, 10)}, of which there is no example.")
 
 
-def _fingerprint(current: Bundle, recipe: Recipe, rows: Rows) -> str:
+def _train(shelf: Shelf, rows: Rows, recipe: Recipe, multi_label: bool, calibrated: TextSet) -> None:
+    """Train the checkpoint, unless the last one will do. A new one makes the candidate stale."""
     base = Path(recipe.base)
     edited = max((file.stat().st_mtime_ns for file in base.iterdir()), default=0) if base.is_dir() else 0
-    return hashlib.sha256(repr((current.version, recipe, edited, rows.training, rows.calibration)).encode()).hexdigest()
+    key = _key(located(recipe.base), edited, recipe.freeze, recipe.epochs, recipe.seed, multi_label, rows.training)
+    if shelf.holds(shelf.checkpoint, key) and not _has_learnt_calibration_rows(shelf, rows, recipe, calibrated):
+        note(f"The labels and the options are those that made {shelf.checkpoint}: it is used again.")
+        return
+    with shelf.making(shelf.checkpoint, key):
+        train(
+            rows.training,
+            recipe.base,
+            shelf.checkpoint,
+            freeze=recipe.freeze,
+            epochs=recipe.epochs,
+            multi_label=multi_label,
+            seed=recipe.seed,
+            reserved=calibrated,
+            write_rows=False,
+        )
 
 
-def _make(shelf: Shelf, current: Bundle, rows: Rows, recipe: Recipe, multi_label: bool) -> Bundle:
-    folder = shelf.checkpoint
-    train(
-        rows.training,
-        recipe.base,
-        folder,
-        freeze=recipe.freeze,
-        epochs=recipe.epochs,
-        multi_label=multi_label,
-        seed=recipe.seed,
-    )
-    held_out = read_examples(
-        folder / HELD_OUT_FILE,
-        labels=sorted({label for each in rows.training.labels for label in each}),
-        multi_label=multi_label,
-        remembered=rows.training.columns,
-    )
-    data, calibration = folder / "calibration.jsonl", for_calibration(rows, held_out)
-    write_examples(data, calibration)
-    options = export.Options(
-        data=data if calibration.texts else None,
-        texts=folder / TRAIN_FILE,
-        precision="fp16" if recipe.precision == "auto" and "cuda" in current.manifest.variants else recipe.precision,
-        exits=recipe.exits,
-        target_error=current.variant("cpu").calibration.target_error,
-    )
-    return export.export(str(folder), shelf.candidate, options)
+def _has_learnt_calibration_rows(shelf: Shelf, rows: Rows, recipe: Recipe, calibrated: TextSet) -> bool:
+    """Say whether the last checkpoint trained on rows that a new training would keep for calibration."""
+    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated)
+    held_out = rows.training.subset(split.held_out).texts
+    return bool((calibrated.holds(held_out) & read_record(str(shelf.checkpoint)).learnt.holds(held_out)).any())
+
+
+def _export(shelf: Shelf, current: Bundle, rows: Rows, recipe: Recipe) -> Bundle:
+    """Export the checkpoint as the candidate, unless that is done already."""
+    learnt = read_record(str(shelf.checkpoint)).learnt
+    data = for_calibration(rows, learnt)
+    precision = "fp16" if recipe.precision == "auto" and "cuda" in current.manifest.variants else recipe.precision
+    target_error = current.variant("cpu").calibration.target_error
+    key = _key(current.weights, data, precision, recipe.exits, target_error)
+    if not shelf.holds(shelf.candidate, key):
+        options = export.Options(
+            data=data if data.texts else None,
+            texts=where(rows.training, learnt.holds(rows.training.texts)).texts,
+            precision=precision,
+            exits=recipe.exits,
+            target_error=target_error,
+            parent=current,
+        )
+        with shelf.making(shelf.candidate, key):
+            note(summarise(export.export(str(shelf.checkpoint), shelf.candidate, options)))
+    return read_bundle(shelf.candidate)
+
+
+def _key(*ingredients: object) -> str:
+    return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
 def _compare(candidate: Bundle, current: Bundle, names: LabelList, rows: Rows, device: Device) -> Verdict:
-    new = _right(candidate, names, rows.comparison, device)
+    if not rows.comparison.texts:
+        return Verdict(False, "There is no held-out row to compare on.")
+    target_error = candidate.variant(device).calibration.target_error
     if current.manifest.task != "embedding":
-        return judge(new, _right(current, names, rows.comparison, device), "the current one")
+        new, old = measure([candidate, current], names, rows.comparison, device)
+        return judge(new, old, "the current one", target_error)
     # A bundle with no head answers nothing, and anything would beat that.
+    [new] = measure([candidate], names, rows.comparison, device)
     [(commonest, _)] = Counter(rows.training.labels).most_common(1)
-    return judge(new, np.array([each == commonest for each in rows.comparison.labels], bool), "the commonest label")
-
-
-def _right(bundle: Bundle, names: LabelList, examples: Examples, device: Device) -> Flags:
-    """Judge the answers as they are served, early exits included, under the labels' present names."""
-    with Classifier(bundle, device) as classifier:
-        said = [[each.label] if each.labels is None else each.labels for each in classifier.classify(examples.texts)]
-    return np.array([tuple(names.currents(a)) == truth for a, truth in zip(said, examples.labels, strict=True)], bool)
+    right = np.array([each == commonest for each in rows.comparison.labels], bool)
+    return judge(new, Performance(right, automated=np.zeros_like(right)), "the commonest label", target_error)

@@ -1,71 +1,92 @@
-"""The folder beside a served bundle, where its candidate and its predecessor are kept. Promotion is two renames."""
+"""The folder beside a served bundle, where its candidate and its predecessor are kept. It holds no text."""
 
-import fcntl
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from affineur.bundle import MANIFEST, Bundle, read_bundle
-from affineur.errors import ConflictError, InputError, NotFoundError
-from affineur.folders import carry_over
+from filelock import FileLock, Timeout
+
+from affineur.bundle import MANIFEST, Bundle, bundle_files, read_bundle, read_manifest
+from affineur.errors import ConflictError, NotFoundError
+from affineur.folders import recover, replaceable_files, replacing_file, scratch_folder, swap_in
 
 
 class Shelf:
     def __init__(self, bundle: Path) -> None:
         self.served = bundle.resolve()
         self.folder = self.served.with_name(f"{self.served.name}.retrain")
-        self.checkpoint, self.candidate = self.folder / "checkpoint", self.folder / "candidate"
-        self.previous, self._recipe = self.folder / "previous", self.folder / "recipe"
+        self.checkpoint = self.folder / "checkpoint"
+        self.candidate = self.folder / "candidate"
+        self.previous = self.folder / "previous"
+        self._promoting = self.folder / "promoting"  # names the candidate's version during a promotion
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        if self.served.is_mount():
-            raise InputError(f"{self.served} is a mount point, which cannot be renamed. Mount the folder above it.")
-        self.folder.mkdir(exist_ok=True)
-        with (self.folder / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ConflictError(f"Another `affineur retrain` is at work on {self.served}. Wait for it.") from None
+        """Keep other retrainings out, and finish what one that was killed has left."""
+        lock = FileLock(self.folder / "lock")
+        if not self.folder.exists():
+            read_manifest(self.served)  # a mistyped path must leave no folder behind
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise ConflictError(f"Another `affineur retrain` is at work on {self.served}. Wait for it.") from None
+        try:
+            recover(self.served.parent)
+            replaceable_files(self.served, bundle_files)
+            self._finish_promotion()
             yield
+        finally:
+            lock.release()
 
-    def holds(self, recipe: str) -> bool:
-        """Tell whether the candidate was made from this very recipe."""
-        return self.candidate.exists() and self._recipe.exists() and self._recipe.read_text() == recipe
+    def holds(self, product: Path, recipe: str) -> bool:
+        """Tell whether the checkpoint, or the candidate, was made from this very recipe."""
+        record = _recipe_file(product)
+        return product.exists() and record.exists() and record.read_text() == recipe
 
     @contextmanager
-    def making(self, recipe: str) -> Iterator[None]:
-        self._discard_candidate()
+    def making(self, product: Path, recipe: str) -> Iterator[None]:
+        """Record the recipe of the checkpoint, or of the candidate, that the block writes."""
+        _recipe_file(product).unlink(missing_ok=True)
+        self._discard(self.candidate)
+        (self.checkpoint / "calibration.jsonl").unlink(missing_ok=True)  # texts, which version 0.1 left there
         yield
-        self._recipe.write_text(recipe)
+        _recipe_file(product).write_text(recipe)
 
     def promote(self) -> None:
-        for file in self.candidate.iterdir():  # or a power cut could leave empty files at the served path
-            if file.is_file():
-                with file.open("rb") as stream:
-                    os.fsync(stream.fileno())
-        if self.served.exists():
-            if self.previous.exists():
-                shutil.rmtree(self.previous)
-            self.served.rename(self.previous)
-        self.candidate.rename(self.served)
-        if self.previous.exists():
-            carry_over(self.previous, self.served)
+        """Put the candidate at the served path, and keep the bundle that was there as the previous one."""
+        with replacing_file(self._promoting) as file:
+            file.write(_version(self.candidate).encode())
+        swap_in(self.candidate, self.served, bundle_files)
+        self._finish_promotion()
 
     def roll_back(self) -> Bundle:
-        """Exchange the served bundle and its predecessor. This also mends a promotion that stopped halfway."""
-        if not (self.previous / MANIFEST).exists():
-            raise NotFoundError(f"There is no earlier bundle in {self.previous}. Nothing was changed.")
+        """Exchange the served bundle and its predecessor, and return the one that is now served."""
         with self.locked():
+            if not (self.previous / MANIFEST).exists():
+                raise NotFoundError(f"There is no earlier bundle in {self.previous}. Nothing was changed.")
             manifest = read_bundle(self.previous).manifest
-            self._discard_candidate()
-            self.previous.rename(self.candidate)
-            self.promote()
+            swap_in(self.previous, self.served, bundle_files)
         return Bundle(self.served, manifest)
 
-    def _discard_candidate(self) -> None:
-        self._recipe.unlink(missing_ok=True)
-        if self.candidate.exists():
-            shutil.rmtree(self.candidate)
+    def _finish_promotion(self) -> None:
+        """Once the exchange is done, the candidate's folder holds the bundle that was served."""
+        if not self._promoting.exists():
+            return
+        if self.candidate.exists() and _version(self.candidate) != self._promoting.read_text():
+            self._discard(self.previous)
+            self.candidate.rename(self.previous)
+        self._promoting.unlink()
+
+    def _discard(self, bundle: Path) -> None:
+        """Delete a bundle by moving it away, so that half of one is never left under its name."""
+        if bundle.exists():
+            with scratch_folder(self.folder) as scratch:
+                bundle.rename(scratch / bundle.name)
+
+
+def _recipe_file(product: Path) -> Path:
+    return product.with_suffix(".recipe")
+
+
+def _version(bundle: Path) -> str:
+    return Bundle(bundle, read_manifest(bundle)).version

@@ -9,6 +9,7 @@ from affineur.cli.options import (
     TARGET_ERROR,
     BundleArgument,
     DeviceOption,
+    EncodingOption,
     LabelColumnOption,
     PairColumnOption,
     TextColumnOption,
@@ -34,10 +35,11 @@ def calibrate(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change."""
     from affineur.classifier import Classifier
-    from affineur.labelled import read_labelled, recalibrate
+    from affineur.labelled import read_labelled, recalibrate, source_of
     from affineur.summary import summarise_calibration
 
     if bool(data) == audit:
@@ -45,11 +47,13 @@ def calibrate(
     with Classifier(bundle, device) as classifier:
         if data:
             examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
+            source = source_of(data, examples)
         else:
             classifier.require_head()
             with open_queue(db, queue, "read", classifier.bundle) as opened:
                 examples = _audit_labels(opened, classifier.labels)
-        updated = recalibrate(classifier, examples, target_error)
+            source = None
+        updated = recalibrate(classifier, examples, target_error, source)
     print(summarise_calibration(updated.variant(device).calibration))
     print(f"{bundle} is now version {updated.version}.")
 

@@ -12,6 +12,7 @@ from affineur.cli.options import (
     DataOption,
     DepthOption,
     DeviceOption,
+    EncodingOption,
     LabelColumnOption,
     PairColumnOption,
     TextColumnOption,
@@ -29,6 +30,7 @@ def evaluate(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Measure a bundle's accuracy, its calibration, and how much it can handle without review."""
     from affineur.classifier import Classifier

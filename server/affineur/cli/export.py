@@ -6,7 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from affineur.choices import DEFAULT_TARGET_ERROR
-from affineur.cli.options import TARGET_ERROR, LabelColumnOption, PairColumnOption, TextColumnOption, columns
+from affineur.cli.options import (
+    TARGET_ERROR,
+    EncodingOption,
+    LabelColumnOption,
+    PairColumnOption,
+    TextColumnOption,
+    columns,
+)
 
 
 def export(
@@ -29,6 +36,7 @@ def export(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Turn a checkpoint into a bundle: the fastest variant that gives the model's own answers."""
     from affineur.summary import summarise

@@ -5,15 +5,23 @@ from typing import Annotated, Literal
 
 import typer
 
-from affineur.cli.options import DeviceOption, LabelColumnOption, PairColumnOption, TextColumnOption, columns
+from affineur.cli.options import (
+    DeviceOption,
+    EncodingOption,
+    LabelColumnOption,
+    PairColumnOption,
+    TextColumnOption,
+    columns,
+)
 from affineur.cli.queue import DbOption, QueueOption, open_queue
-from affineur.cli.train import DEFAULT_BASE
 
 
 def retrain(
     bundle: Annotated[Path, typer.Argument(envvar="AFFINEUR_BUNDLE", help="The served bundle, which gets replaced.")],
     train: Annotated[Path | None, typer.Option(help="The file that the current model was trained on.")] = None,
-    base: Annotated[str, typer.Option(help="The encoder to start from: a folder or a Hub id.")] = DEFAULT_BASE,
+    base: Annotated[
+        str | None, typer.Option(help="The encoder to start from: a folder or a Hub id. Default: the current model's.")
+    ] = None,
     data: Annotated[Path | None, typer.Option(help="Labelled texts to compare on. Default: the audit labels.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Promote the new bundle whatever the comparison.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Put the previous bundle back instead.")] = False,
@@ -28,6 +36,7 @@ def retrain(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Train a new bundle with the queue's labels, and promote it if it is no worse than the current one."""
     from affineur.bundle import read_bundle
@@ -37,15 +46,19 @@ def retrain(
     if rollback:
         print(f"{bundle} is back at version {shelf.roll_back().version}. The other bundle is in {shelf.previous}.")
         return
-    current = read_bundle(bundle)
-    with open_queue(db, queue, "write", current) as opened:
-        from affineur_export.retrain import run
+    with shelf.locked():
+        current = read_bundle(bundle)
+        with open_queue(db, queue, "write", current) as opened:
+            from affineur_export.retrain import gather, run
 
-        files = run.Files(train, data, columns(text_column, pair_column, label_column))
-        recipe = run.Recipe(base, freeze, epochs, seed, precision, exits)
-        verdict, new = run.retrain(current, opened, files, recipe, device, force=force)
+            files = gather.Files(train, data, columns(text_column, pair_column, label_column))
+            recipe = run.Recipe(base or run.base_of(current), freeze, epochs, seed, precision, exits)
+            verdict, new = run.retrain(shelf, opened, files, recipe, device, force=force)
     print(verdict.explanation)
     if not (verdict.passed or force):
         print(f"Kept version {current.version}. The new bundle is in {new.path}: add --force to promote it anyway.")
         raise typer.Exit(1)
-    print(f"Promoted: {bundle} is now version {new.version}. --rollback brings back {current.version}.")
+    way_back = (
+        "That is the same model." if new.version == current.version else f"--rollback brings back {current.version}."
+    )
+    print(f"Promoted: {bundle} is now version {new.version}. {way_back}")

@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from affineur.cli.options import LabelColumnOption, PairColumnOption, TextColumnOption, columns
+from affineur.choices import DEFAULT_BASE
+from affineur.cli.options import EncodingOption, LabelColumnOption, PairColumnOption, TextColumnOption, columns
 from affineur.texts import Columns
-
-DEFAULT_BASE = "cmarkea/distilcamembert-base"
 
 
 def train(
@@ -23,21 +22,23 @@ def train(
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Fine-tune an encoder on labelled texts, holding out 15 % of them."""
     from affineur.files import read_examples
 
     examples = read_examples(file, columns(text_column, pair_column, label_column), multi_label=multi_label)
 
+    from affineur_export import history
     from affineur_export import train as training
 
     best = training.train(examples, base, out, freeze=freeze, epochs=epochs, multi_label=multi_label, seed=seed)
     print(f"Wrote {out}: epoch {best.number}, {best.accuracy:.1%} accuracy on the held-out rows. Next:")
-    held_out = str(out / training.HELD_OUT_FILE)
+    held_out = str(out / history.HELD_OUT_FILE)
     if _chosen_for_ambiguity(file, examples.columns):
         held_out = "audit.csv"
         print("  affineur queue export --origin audit --out audit.csv    # only random rows can calibrate")
-    files = ["--data", held_out, "--texts", str(out / training.TRAIN_FILE)]
+    files = ["--data", held_out, "--texts", str(out / history.TRAIN_FILE)]
     print(" ", shlex.join(["affineur", "export", str(out), "--out", f"{out}-bundle", *files]))
 
 

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 from affineur.bundle import read_bundle
 from affineur.cli import app
 from affineur.errors import ConflictError, InputError, NotFoundError
-from affineur.files import read_examples
 from affineur_export.retrain.shelf import Shelf
 from tests import queues, support
 from tests.queues import add, labelled, lease, post, stats
@@ -41,7 +40,7 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         for _ in range(count // 20):
             answers = [{"id": item["id"], "label": TRUTH[item["text"]]} for item in lease(client, k=20)]
             post(client, "labels", annotator="ana", labels=answers)
-        result = run("retrain", served, "--base", base, "--db", db, *QUICK, *options)
+        result = run("retrain", served, "--db", db, *QUICK, *options)
         assert result.exit_code == 0, result.output
         version = read_bundle(served).version
         support.until(lambda: stats(client)["model"] == version, seconds=60)  # the server notices by itself
@@ -55,7 +54,7 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         early = stats(client)["labels"][:4]
         add(client, [text for text in support.texts(1000) if TRUTH[text] in early][:60], "early")
         assert client.post("/v1/classify", json={"texts": ["merci"]}).status_code == 409
-        assert "with the commonest label" in label_then_retrain(40, "--data", file)
+        assert "with the commonest label" in label_then_retrain(40, "--data", file, "--base", base)
         first = accuracy()
         add(client, support.texts(1000))
         report = label_then_retrain(200, "--data", file)
@@ -63,12 +62,11 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         assert 0.25 < first < second - 0.15
         assert f"{second:.1%} right with the new model, {first:.1%} with the current one" in report
         audited = {row["text"] for row in labelled(client, origin="audit")}
-    learnt = {
-        text
-        for name in ("train", "held_out")
-        for text in read_examples(Shelf(served).checkpoint / f"{name}.jsonl").texts
-    }
-    assert (len(learnt), len(audited), learnt & audited) == (216, 24, set())
+    promoted = read_bundle(served)
+    assert (len(audited) > 15, promoted.has_learnt(audited).any()) == (True, False)
+    assert promoted.has_learnt(TRUTH).sum() == pytest.approx(0.85 * (240 - len(audited)), abs=1)
+    kept = b"".join(file.read_bytes() for file in Shelf(served).folder.rglob("*") if file.is_file())
+    assert not [text for text in TRUTH if len(text) > 20 and text.encode() in kept]
     with queues.application(served, db) as client:
         assert (accuracy(), stats(client)["labelled"]) == (second, 240)
 
@@ -86,6 +84,8 @@ def test_a_worse_model_needs_force_and_can_be_rolled_back(bundle, base, db, tmp_
     refused = run(*command)
     assert (refused.exit_code, read_bundle(served).version) == (1, before)
     assert all(words in refused.stdout for words in ("seems worse", "--force"))
+    run("calibrate", served, "--audit", "--db", db)
+    before = read_bundle(served).version
     forced = run(*command, "--force")
     assert (forced.exit_code, "Training on" in forced.stderr) == (0, False)
     after = read_bundle(served).version
@@ -93,12 +93,12 @@ def test_a_worse_model_needs_force_and_can_be_rolled_back(bundle, base, db, tmp_
     for version in (before, after):
         assert version in run("retrain", served, "--rollback").stdout
         assert read_bundle(served).version == version
-    shutil.rmtree(served)  # as after a crash between a promotion's two renames
+    shutil.rmtree(served)
     run("retrain", served, "--rollback")
     assert read_bundle(served).version == before
 
 
-def test_it_follows_the_labels_changes_and_calibrates_on_the_original_file(bundle, base, db, tmp_path):
+def test_it_follows_the_labels_changes(bundle, base, db, tmp_path):
     served = shutil.copytree(bundle, tmp_path / "served")
     original = support.write_csv(tmp_path / "original.csv", support.tickets()[:400])
     with queues.application(served, db) as client:
@@ -116,11 +116,53 @@ def test_it_follows_the_labels_changes_and_calibrates_on_the_original_file(bundl
     assert set(manifest.labels) == set(labels) - {"unused"}
     calibration = manifest.variants["cpu"].calibration
     assert (bool(calibration.temperatures), calibration.target_error) == (True, 0.15)
-    assert not chosen & set(read_examples(Shelf(served).checkpoint / "calibration.jsonl").texts)
+    earlier = read_bundle(bundle).variant("cpu").calibration.texts
+    assert not (calibration.texts.holds(chosen) & ~earlier.holds(chosen)).any()
     for _ in range(2):  # the new bundle finds the queue, and so does the old one
         with queues.application(served, db) as client:
             assert (stats(client)["labels"], stats(client)["labelled"]) == (labels, 201)
         run("retrain", served, "--rollback")
+
+
+def test_the_base_and_the_calibration_labels_are_remembered(bundle, base, db, tmp_path):
+    """Without the earlier labels, 60 held-out rows would certify nothing and leave no exit."""
+    served = shutil.copytree(bundle, tmp_path / "served")
+    original = support.write_csv(tmp_path / "original.csv", support.tickets()[:400] + support.tickets()[1200:])
+    with queues.application(served, db) as client:
+        add(client, support.texts(1))
+    run("retrain", served, "--train", original, "--db", db, "--force", "--freeze", "--epochs", 10)
+    old, new = (read_bundle(path) for path in (bundle, served))
+    calibration = new.variant("cpu").calibration
+    assert new.manifest.provenance.base == str(base)
+    assert old.weights in new.lineage
+    assert calibration.texts.holds(support.texts()[900:]).all()
+    assert not new.has_learnt(support.texts()[900:]).any()
+    assert calibration.review["adaptive"].threshold is not None
+    assert calibration.source == old.variant("cpu").calibration.source
+
+
+def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
+    served = shutil.copytree(bundle, tmp_path / "served")
+    run("calibrate", served, "--data", gone := support.write_csv(tmp_path / "gone.csv", support.tickets()[900:1100]))
+    gone.unlink()
+    before = read_bundle(served).version
+    with queues.application(served, db) as client:
+        add(client, support.texts(1))
+    original = support.write_csv(tmp_path / "original.csv", support.tickets()[:100])
+    test = support.write_csv(tmp_path / "test.csv", support.tickets()[1099:])
+    refused = run("retrain", served, "--train", original, "--data", test, "--db", db, *QUICK)
+    assert (refused.exit_code, read_bundle(served).version) == (1, before)
+    assert all(words in refused.stdout for words in ("On 303 held-out", "automates nothing", "texts a second"))
+    assert "Only 0 of the 200 labels" in refused.stderr
+    assert read_bundle(Shelf(served).candidate).variant("cpu").calibration.texts.holds(support.texts(100)).sum() == 15
+
+
+def test_an_unknown_base_is_asked_for(multi_label_bundle, db, tmp_path):
+    served = shutil.copytree(multi_label_bundle, tmp_path / "served")
+    with queues.application(served, db) as client:
+        add(client, support.texts(1))
+    with pytest.raises(InputError, match="Name it once with --base"):
+        run("retrain", served, "--db", db)
 
 
 def test_a_multi_label_task_learns_from_texts_with_no_label(multi_label_bundle, base, db, tmp_path):

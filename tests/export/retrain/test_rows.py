@@ -1,8 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from affineur.digests import TextSet
 from affineur.texts import Columns, Examples, duplicate_key
-from affineur_export.retrain.rows import divide, for_calibration
+from affineur_export.retrain.rows import Sources, divide, for_calibration
 
 
 def examples(texts, label):
@@ -16,30 +17,47 @@ def keys(rows):
 TEXTS = st.lists(st.builds("{} {}".format, st.sampled_from(["colis", "COLIS", " Colis "]), st.integers(0, 40)))
 
 
-@given(TEXTS, TEXTS, TEXTS, st.none() | TEXTS)
-def test_copies_stay_on_one_side_and_no_held_out_label_is_trained_on(original, active, audit, test):
-    sources = examples(original, "file"), examples(active, "active"), examples(audit, "audit")
-    rows = divide(*sources, None if test is None else examples(test, "test"))
-    parts = keys(rows.training), keys(rows.calibration), keys(rows.comparison)
-    assert sum(map(len, parts)) == len(set.union(*parts))
+NOTHING = examples([], "")
+
+
+@given(TEXTS, TEXTS, TEXTS, TEXTS, st.none() | TEXTS, TEXTS)
+def test_copies_stay_on_one_side_and_no_held_out_label_is_trained_on(original, active, audit, earlier, test, learnt):
+    sources = Sources(
+        examples(original, "file"),
+        examples(active, "active"),
+        examples(audit, "file"),
+        examples(earlier, "file"),
+        None if test is None else examples(test, "test"),
+    )
+    rows = divide(sources, TextSet.of(earlier), TextSet.of(learnt))
+    calibration = for_calibration(rows, TextSet.of(rows.training.texts))
+    parts = keys(rows.training), keys(calibration), keys(rows.comparison)
+    assert not parts[0] & (parts[1] | parts[2])
+    assert parts[1] & parts[2] <= (set() if test is not None else keys(sources.audit) & keys(sources.earlier))
     assert len(rows.comparison.texts) == len(parts[2])
-    assert parts[0] == keys(sources[0]) | keys(sources[1])
+    assert not parts[2] & set(map(duplicate_key, learnt))
+    assert parts[0] == keys(sources.original) | keys(sources.active)
     for text, labels in zip(rows.training.texts, rows.training.labels, strict=True):
-        assert labels == (("active",) if duplicate_key(text) in keys(sources[1]) else ("file",))
+        assert labels == (("active",) if duplicate_key(text) in keys(sources.active) else ("file",))
 
 
 def test_a_text_that_calibrated_one_round_never_judges_the_next():
-    texts, nothing = [f"colis {number}" for number in range(600)], examples([], "")
-    early, late = (divide(nothing, nothing, examples(audit, "a"), None) for audit in (texts[:300], texts[::-1]))
-    assert keys(early.calibration) < keys(late.calibration)
+    texts = [f"colis {number}" for number in range(600)]
+    early = divide(Sources(NOTHING, NOTHING, examples(texts[:300], "a"), NOTHING), TextSet(), TextSet())
+    calibrated = TextSet.of(early.random.texts)
+    late = divide(Sources(NOTHING, NOTHING, examples(texts[::-1], "a"), NOTHING), calibrated, TextSet())
+    assert keys(early.random) < keys(late.random)
+    assert not keys(late.random) & keys(late.comparison)
     assert 350 < len(late.comparison.texts) < 450
 
 
 def test_only_rows_drawn_at_random_calibrate():
     audit = examples([f"audit {number}" for number in range(30)], "a")
     audit.labels[::2] = [("untaught",)] * 15
-    rows = divide(examples(["drawn", "other"], "a"), examples(["ambiguous"], "a"), audit, None, seen=["Other"])
-    calibration = for_calibration(rows, examples(["drawn", "ambiguous", "other"], "a"))
-    assert calibration.texts[0] == "drawn"
-    assert {text.split()[0] for text in calibration.texts[1:]} == {"audit"}
+    active = examples(["ambiguous", "earlier, then chosen"], "a")
+    sources = Sources(examples(["drawn", "trained"], "a"), active, audit, examples(["earlier"], "a"))
+    rows = divide(sources, TextSet.of(["earlier", "earlier, then chosen"]), TextSet())
+    calibration = for_calibration(rows, TextSet.of(["Trained"]))
+    assert {text for text in calibration.texts if "audit" not in text} == {"drawn", "earlier", "earlier, then chosen"}
+    assert len(calibration.texts) > 3
     assert set(calibration.labels) == {("a",)}

@@ -3,12 +3,21 @@ import pytest
 from scipy.stats import multinomial
 
 from affineur.statistics import paired_lower_bound, upper_bound
+from affineur_export.retrain.performance import Performance
 from affineur_export.retrain.verdict import judge
 
 
 def verdict(wins, losses, rows):
     at = np.arange(rows)
-    return judge(at >= losses, at < rows - wins, "the current one")
+    new, old = Performance(at >= losses, at < 0, 100.0), Performance(at < rows - wins, at < 0, 100.0)
+    return judge(new, old, "the current one", 0.05)
+
+
+def model(automated=0.6, wrong=0.03, speed=1000.0):
+    """On 1,000 rows, of which the same 100 are always wrong."""
+    at, count = np.arange(1000), round(automated * 1000)
+    mistakes = round(wrong * count)
+    return Performance(at >= 100, (at >= 100 - mistakes) & (at < 100 - mistakes + count), speed)
 
 
 def test_with_no_discordant_pair_the_bound_is_the_exact_one():
@@ -34,4 +43,21 @@ def test_a_refusal_tells_a_worse_model_from_too_few_rows():
     assert verdict(12, 2, 60).passed
     assert "seems worse" in verdict(2, 20, 200).explanation
     assert "too few to tell" in verdict(3, 2, 60).explanation
-    assert not verdict(0, 0, 0).passed
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "objection"),
+    [
+        (model(automated=0), model(), "automates nothing"),
+        (model(automated=0.5), model(), "more texts to review"),
+        (model(wrong=0.1), model(), "automated answers are wrong"),
+        (model(speed=400), model(), "2.5 times as slow"),
+        (model(automated=0.57, speed=800), model(), None),
+        (model(automated=0), model(automated=0), None),
+        (model(automated=0.4), model(wrong=0.15), None),  # the old one automates more by breaking its promise
+    ],
+)
+def test_an_equally_accurate_model_must_also_automate_as_much_and_be_as_fast(new, old, objection):
+    judged = judge(new, old, "the current one", 0.05)
+    assert judged.passed == (objection is None)
+    assert (objection or "Speed") in judged.explanation.splitlines()[-1]
