@@ -8,7 +8,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy import exc
 
-from affineur.annotation.dialect import Dialect
+from affineur.annotation.dialect import Dialect, reason_of
 from affineur.annotation.options import shown
 from affineur.annotation.sqlite import SQLite
 from affineur.annotation.tables import REVISION
@@ -70,13 +70,13 @@ class Database:
         return self._dialect.scrub()
 
     def close(self) -> None:
+        """Disconnect. Threads that are still waiting for PostgreSQL fail."""
         self._dialect.close()
 
     @contextmanager
     def _transaction(self, write: bool) -> Iterator[sa.Connection]:
-        with self._failures(), self._dialect.begin(write=write) as connection:
+        with self._failures(), self._dialect.transaction(write=write) as connection:
             yield connection
-            connection.commit()
 
     @contextmanager
     def _failures(self, *others: type[Exception]) -> Iterator[None]:
@@ -86,7 +86,7 @@ class Database:
         except (exc.IntegrityError, exc.DataError):
             raise
         except failures as error:
-            reason = str(getattr(error, "orig", error)).partition("\n")[0]  # later lines may quote a row
+            reason = reason_of(error)
             raise UnavailableError(
                 f"The queue's database, {self.name}, cannot be used: {reason}. Mend that, or choose another with --db."
             ) from None

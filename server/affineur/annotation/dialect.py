@@ -13,8 +13,8 @@ LOCK_SECONDS = 30  # that a writer waits for its turn
 class Dialect(Protocol):
     clock: str  # SQL for the seconds since 1970
 
-    def begin(self, *, write: bool) -> AbstractContextManager[sa.Connection]:
-        """Begin a transaction, which is rolled back unless the caller commits it."""
+    def transaction(self, *, write: bool) -> AbstractContextManager[sa.Connection]:
+        """Commit when the block ends, or roll back if it raises."""
 
     def lock_all(self, connection: sa.Connection) -> None: ...
 
@@ -26,3 +26,8 @@ class Dialect(Protocol):
 def create_engine(url: str, **options: Any) -> sa.Engine:
     # Parameters are users' texts: they stay out of exceptions, and so out of logs.
     return sa.create_engine(url, hide_parameters=True, json_serializer=as_json, pool_timeout=LOCK_SECONDS, **options)
+
+
+def reason_of(error: Exception) -> str:
+    """Return the first line of the driver's message. Later lines may quote a row."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]

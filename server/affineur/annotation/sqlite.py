@@ -33,10 +33,11 @@ class SQLite:
             self._scrubber.start()
 
     @contextmanager
-    def begin(self, *, write: bool) -> Iterator[sa.Connection]:
+    def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
         with self._engine.connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
+            connection.commit()
 
     def lock_all(self, connection: sa.Connection) -> None:
         """SQLite has one writer at a time anyway."""

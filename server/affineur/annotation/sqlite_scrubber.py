@@ -55,7 +55,7 @@ class Scrubber:
             with closing(self._connect()) as connection:
                 connection.execute(f"PRAGMA user_version = {1 + secrets.randbits(30)}")
                 obstacle = self._attempt(connection, READER_SECONDS)
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             obstacle = f"it could not be rewritten ({error})"
         if obstacle is None:
             return None
