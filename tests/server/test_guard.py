@@ -1,9 +1,13 @@
 import random
+import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from affineur import Classifier
+from affineur.engine.job import Priority
+from affineur.errors import OverloadedError
 from affineur.guard import Guard
 from affineur.probabilities import near_ties
 from tests import support
@@ -41,6 +45,43 @@ def test_one_disagreement_is_not_enough(classifier, shifted):
     watch(guard, classifier, shifted[:1])
     support.until(lambda: guard.status().disagreements == 1)
     assert guard.depth("adaptive") == "adaptive"
+
+
+def test_an_overloaded_model_gives_an_unbiased_sample(bundle, classifier, shifted):
+    texts = shifted * 3
+    early, full = (classifier.score(texts, depth) for depth in ("adaptive", "full"))
+    differs = (early.logits.argmax(1) != full.logits.argmax(1)) & ~near_ties(full.logits, None)
+    with Classifier(bundle, threads=1, max_queue=100) as overloaded:
+        guard, resume, step = Guard(overloaded, 1), threading.Event(), overloaded.model.step
+        overloaded.model.step = lambda *given: resume.wait(60) and step(*given)
+        overloaded.submit(texts[:50], priority=Priority.BACKGROUND)  # as when the queue's pool is being scored
+        for row, text in enumerate(texts):
+            guard.watch([text], early[row : row + 1])
+        unchecked = guard.status()
+        resume.set()
+    assert unchecked.sampled == 0  # those that needed no check have not overtaken the others
+    status = guard.status()
+    assert (status.sampled, status.disagreements, status.tripped) == (500, differs[:500].sum(), True)
+
+
+def test_the_guard_trips_while_urgent_work_never_stops(bundle, classifier, shifted):
+    with Classifier(bundle, threads=1, max_queue=100) as overloaded:
+        guard, step = Guard(overloaded, 1), overloaded.model.step
+
+        def step_as_a_ticket_arrives(*given):
+            if not guard.status().tripped:
+                with suppress(OverloadedError):
+                    overloaded.submit(["urgent"])
+            return step(*given)
+
+        overloaded.model.step = step_as_a_ticket_arrives
+        overloaded.submit(["urgent"])
+        try:
+            for text in shifted[:50]:
+                guard.watch([text], classifier.score([text], "adaptive"))
+            support.until(lambda: guard.status().tripped, 20)
+        finally:
+            overloaded.model.step = step
 
 
 def test_a_tripped_guard_stays_so_until_the_exits_change(classifier, plain_bundle, shifted):

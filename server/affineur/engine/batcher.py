@@ -6,6 +6,7 @@ next batch. Work is cut into single stages, so an urgent text waits for one laye
 
 import heapq
 import itertools
+import math
 import os
 import threading
 import time
@@ -26,7 +27,12 @@ from affineur.texts import Text, characters
 WINDOW_BATCHES = 48  # batches' worth of text that is tokenised and sorted by length at a time
 CHARACTERS_PER_TOKEN = 4  # to estimate work before tokenising
 ADAPTIVE_BUDGETS = 4  # most texts leave early, so a batch starts larger when exits are open
-QUEUE_SHARES = {Priority.INTERACTIVE: 0.1, Priority.BULK: 1.0, Priority.BACKGROUND: 0.2}
+QUEUE_SHARES = {
+    Priority.INTERACTIVE: 0.1,
+    Priority.BULK: 1.0,
+    Priority.GUARD: math.inf,  # the guard bounds its own work, as a refusal would bias its sample
+    Priority.BACKGROUND: 0.2,
+}
 
 
 @dataclass(frozen=True)

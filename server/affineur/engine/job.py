@@ -19,6 +19,7 @@ class Priority(enum.Enum):
 
     INTERACTIVE = 0.0
     BULK = 0.1
+    GUARD = 0.5
     BACKGROUND = 1.0
 
 
