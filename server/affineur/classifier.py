@@ -9,8 +9,9 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
+from affineur.arguments import check_choice, check_integer
 from affineur.arrays import Floats
-from affineur.bundle import Bundle, read_bundle
+from affineur.bundle import MANIFEST, Bundle, read_bundle
 from affineur.calibration import temperature_table
 from affineur.choices import DEFAULT_TOP_K, DEPTHS, Depth, Device
 from affineur.engine.batcher import Batcher, Load
@@ -38,14 +39,13 @@ class Classifier:
         *,
         max_queue: int | None = None,
     ) -> None:
-        if device not in get_args(Device):
-            raise InputError(f"Unknown device {device!r}. Choose cpu or cuda.")
-        if threads is not None and threads < 1:
-            raise InputError(f"threads must be at least 1, not {threads}.")
-        self.bundle = bundle if isinstance(bundle, Bundle) else read_bundle(Path(bundle))
-        self.device, self._asked_threads = device, threads
-        self.threads = threads or available_threads()
-        self.model = Model(self.bundle, device, self.threads)
+        check_choice("device", device, get_args(Device))
+        for name, count in (("threads", threads), ("max_queue", max_queue)):
+            if count is not None:
+                check_integer(name, count)
+        self.device, self._options = device, (device, threads, max_queue)
+        self.threads = int(threads or available_threads())
+        self.bundle, self.model = _load(bundle, device, self.threads)
         self.manifest, self.version = self.bundle.manifest, self.bundle.version
         self.labels = self.manifest.labels
         self.calibration = self.model.variant.calibration
@@ -58,6 +58,7 @@ class Classifier:
     def classify(self, texts: Iterable[Text], depth: Depth = "adaptive", top_k: int = DEFAULT_TOP_K) -> list[Result]:
         """Return a result for each text, in order. A text is a string, or a pair of strings."""
         self.require_head()
+        check_integer("top_k", top_k)
         return self.results(_wait(self.submit(texts, depth)), top_k)
 
     def rank(
@@ -70,6 +71,9 @@ class Classifier:
         seed: int | None = None,
     ) -> list[Ranked]:
         """Return the `k` texts most worth labelling, or all of them, starting with the most ambiguous."""
+        check_integer("top_k", top_k)
+        if seed is not None:
+            check_integer("seed", seed, minimum=0)
         return self.ranked(_wait(self.submit_ranking(texts, k, strategy, depth)), k, strategy, top_k, seed)
 
     def embed(self, texts: Iterable[Text]) -> Floats:
@@ -85,8 +89,7 @@ class Classifier:
         self, texts: Iterable[Text], depth: Depth = "full", *, vectors: bool = False, priority: Priority | None = None
     ) -> Future[Scores]:
         """Queue texts without waiting. Vectors exist only at full depth. Cancelling the future drops the work."""
-        if depth not in DEPTHS:
-            raise InputError(f"Unknown depth {depth!r}. Choose adaptive or full.")
+        check_choice("depth", depth, DEPTHS)
         if vectors and "vectors" not in self.model.graphs[-1].outputs:
             raise ModelError("This bundle's graph gives no vectors. Export it again from the PyTorch checkpoint.")
         valid = checked_texts(texts)
@@ -111,8 +114,8 @@ class Classifier:
         return Pool(margins, entropies(probabilities, self.thresholds is not None), scores.vectors)
 
     def results(self, scores: Scores, top_k: int = DEFAULT_TOP_K) -> list[Result]:
-        if top_k < 1:
-            raise InputError(f"top_k must be at least 1, not {top_k}.")
+        """Turn what `score` or `submit` gave into results."""
+        check_integer("top_k", top_k)
         probabilities, margins = self.weigh(scores)
         order = (-probabilities).argsort(1, kind="stable")
         best = order[:, :top_k]
@@ -169,8 +172,41 @@ class Classifier:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle by reference: the other process loads the same folder."""
-        return Classifier, (self.bundle.path, self.device, self._asked_threads)
+        """Pickle by reference: the other process loads the same folder, which must hold the same version."""
+        return _unpickle, (self.bundle.path, self.version, *self._options)
+
+
+def _load(source: str | os.PathLike[str] | Bundle, device: Device, threads: int) -> tuple[Bundle, Model]:
+    if isinstance(source, Bundle):
+        return source, Model(source, device, threads)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"bundle must be the path of a folder, not a value of type {type(source).__name__}.")
+    folder = Path(source)
+    before = _identity(folder / MANIFEST)
+    bundle = read_bundle(folder)
+    model = Model(bundle, device, threads)
+    if _identity(folder / MANIFEST) != before:  # or else one model's graphs could answer under another's version
+        raise ModelError(f"{folder} changed while it was being read. Try again once it is complete.")
+    return bundle, model
+
+
+def _identity(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _unpickle(folder: Path, version: str, device: Device, threads: int | None, max_queue: int | None) -> Classifier:
+    classifier = Classifier(folder, device, threads, max_queue=max_queue)
+    if classifier.version != version:
+        classifier.close()
+        raise ModelError(
+            f"This Classifier was pickled as version {version}, but {folder} now holds {classifier.version}. "
+            "Put the earlier bundle back, or load the folder and pickle it again."
+        )
+    return classifier
 
 
 def _wait(future: Future[Scores]) -> Scores:

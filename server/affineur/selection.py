@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from affineur.arguments import check_choice, check_integer
 from affineur.arrays import Flags, Floats, Ints
 from affineur.errors import InputError
 
@@ -33,10 +34,9 @@ def needs_vectors(strategy: Strategy) -> bool:
 
 def check_request(strategy: Strategy, k: int | None) -> None:
     """Refuse what `select` cannot do, before any text is scored."""
-    if strategy not in STRATEGIES:
-        raise InputError(f"Unknown strategy {strategy!r}. Choose one of: {', '.join(STRATEGIES)}.")
-    if k is not None and k < 1:
-        raise InputError(f"k must be at least 1, not {k}.")
+    check_choice("strategy", strategy, STRATEGIES)
+    if k is not None:
+        check_integer("k", k)
     if needs_vectors(strategy) and (k is None or k > MAX_DIVERSE):
         raise InputError(f"The {strategy} strategy needs a k of at most {MAX_DIVERSE}.")
 

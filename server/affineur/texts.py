@@ -1,6 +1,6 @@
 """What a model reads, and which columns of a file it comes from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import ItemsView, Iterable, KeysView, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from affineur.errors import InputError
@@ -45,13 +45,33 @@ def characters(text: Text) -> int:
 
 def checked_texts(texts: Iterable[Text]) -> list[Text]:
     """Return the texts as a list, or name the first one that no model can read."""
-    if isinstance(texts, str):
-        raise InputError("texts must be a list of texts, not one string: pass [text].")
-    valid = list(texts)
+    if not isinstance(texts, list) and (fault := _container_fault(texts)):
+        raise InputError(f"texts must be a list of texts, not {fault}.")
+    try:
+        iterator = iter(texts)
+    except TypeError:
+        raise InputError(f"texts must be a list of texts, not a value of type {type(texts).__name__}.") from None
+    valid = list(iterator)
     for index, text in enumerate(valid):
         if fault := text_fault(text):
             raise InputError(f"texts[{index}] {fault}.")
     return valid
+
+
+def _container_fault(texts: object) -> str | None:
+    """Say what a container is and what to pass instead, if iterating over it would not give its texts in order."""
+    if isinstance(texts, str):
+        return "one string: pass [text]"
+    if isinstance(texts, bytes | bytearray | memoryview):
+        return "bytes: decode them, and pass [text]"
+    if isinstance(texts, Mapping | ItemsView):
+        return "a mapping or its items: pass the texts alone, such as its values"
+    if isinstance(texts, Set) and not isinstance(texts, KeysView):
+        return "a set, which has no order to match the results with: pass a list"
+    shape = getattr(texts, "shape", None)
+    if hasattr(type(texts), "columns") or (isinstance(shape, tuple) and len(shape) > 1):
+        return 'a table: pass one column, as in table["text"], or zip two columns into pairs'
+    return None
 
 
 def text_fault(text: object) -> str | None:

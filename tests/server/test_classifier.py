@@ -1,16 +1,20 @@
 import gc
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from affineur import Classifier
-from affineur.errors import InferenceError, InputError, ModelError
+from affineur.bundle import Bundle, read_bundle, write_manifest
+from affineur.errors import AffineurError, InferenceError, InputError, ModelError
 from affineur.selection import STRATEGIES
 from tests import support
 
@@ -62,6 +66,65 @@ def test_unreadable_texts_are_named(classifier, texts, message):
         classifier.classify(texts)
 
 
+class Frame:
+    """Like pandas' DataFrame, which is no dependency, it has two dimensions and iterates over its column names."""
+
+    shape = (2, 1)
+
+    def __iter__(self):
+        return iter(["corps"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "remedy"),
+    [
+        (Frame(), "one column"),
+        (pa.table({"corps": ["a", "b"]}), "one column"),
+        (np.array([["a"], ["b"]]), "one column"),
+        ({"T-1": "colis perdu"}, "its values"),
+        ({"T-1": "colis perdu"}.items(), "its values"),
+        ({"a", "b"}, "no order"),
+        (frozenset(), "no order"),
+        (b"", "decode"),
+        (bytearray(b"colis"), "decode"),
+        (np.array("colis"), "list of texts"),
+        (None, "list of texts"),
+    ],
+)
+def test_a_container_that_does_not_iterate_over_its_texts_is_refused(classifier, texts, remedy):
+    for method in (classifier.classify, classifier.rank, classifier.embed, classifier.score):
+        with pytest.raises(InputError, match=remedy):
+            method(texts)
+
+
+def test_any_other_iterable_of_texts_is_read_in_order(classifier):
+    texts = support.texts(5)
+    by_id, without_copies = dict(enumerate(texts)), dict.fromkeys(texts)
+    for given_as in (tuple(texts), iter(texts), np.array(texts), by_id.values(), without_copies.keys()):
+        assert classifier.classify(given_as) == classifier.classify(texts)
+
+
+@pytest.mark.parametrize("wrong", [-1, 2.0, "3", True, [1], np.array([1, 2])], ids=repr)
+def test_a_wrong_argument_is_named_before_any_work(classifier, bundle, wrong):
+    batches = classifier.load().batches
+    calls = {
+        partial(classifier.classify, ["a"]): ("top_k", "depth"),
+        partial(classifier.rank, ["a"]): ("top_k", "depth", "k", "strategy", "seed"),
+        partial(Classifier, bundle=bundle): ("bundle", "device", "threads", "max_queue"),
+    }
+    for call, names in calls.items():
+        for name in names:
+            with pytest.raises(AffineurError, match=rf"\b{name}\b"):
+                call(**{name: wrong})
+    assert classifier.load().batches == batches
+
+
+def test_top_k_is_any_kind_of_integer_but_not_none(classifier):
+    assert len(classifier.classify(["a"], top_k=np.int64(2))[0].top) == 2
+    with pytest.raises(InputError, match="top_k must be an integer of at least 1, not None"):
+        classifier.classify(["a"], top_k=None)
+
+
 def test_no_text_gives_no_result(classifier):
     assert classifier.classify([]) == classifier.rank([], 3, "diversity") == []
 
@@ -94,6 +157,28 @@ def test_a_classifier_pickles_by_reference(classifier):
     pickled = pickle.dumps(classifier)
     assert len(pickled) < 500
     assert pickle.loads(pickled).classify(["colis perdu"]) == classifier.classify(["colis perdu"])
+
+
+def promote(folder):
+    """Give the bundle another version, with the same graphs."""
+    manifest = read_bundle(folder).manifest
+    write_manifest(Bundle(folder, manifest.model_copy(update={"labels": manifest.labels[::-1]})))
+
+
+def test_a_pickle_never_loads_another_version(plain_bundle, tmp_path):
+    folder = shutil.copytree(plain_bundle, tmp_path / "b")
+    with Classifier(folder) as classifier:
+        pickled = pickle.dumps(classifier)
+    promote(folder)
+    with pytest.raises(ModelError, match=f"{classifier.version}.*{read_bundle(folder).version}"):
+        pickle.loads(pickled)
+
+
+def test_a_bundle_that_is_replaced_while_it_loads_is_refused(plain_bundle, tmp_path, monkeypatch):
+    folder = shutil.copytree(plain_bundle, tmp_path / "b")
+    monkeypatch.setattr("affineur.engine.model.Model._check_probes", lambda _: promote(folder))
+    with pytest.raises(ModelError, match="changed while"):
+        Classifier(folder)
 
 
 def test_threads_end_with_the_classifier(plain_bundle):
