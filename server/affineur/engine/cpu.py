@@ -1,6 +1,5 @@
 """Running graphs on the CPU, and knowing how much of it we may use."""
 
-import math
 import os
 from contextlib import suppress
 from functools import cache
@@ -11,9 +10,9 @@ import numpy as np
 import onnxruntime as ort
 
 from affineur.engine.batch import Batch
+from affineur.engine.cgroups import cpu_quotas
 
 PROVIDER = "CPUExecutionProvider"
-CGROUP = Path("/sys/fs/cgroup")
 ONE_PRODUCT = bytes.fromhex(
     "08053a3e0a180a01610a0162120179220d4d61744d756c496e74656765721201675a090a01611204"
     "0a0208025a090a016212040a02080362090a017912040a02080642040a00100a"
@@ -38,12 +37,7 @@ class CpuGraph:
 def available_threads() -> int:
     """Return the cores that this process may use. ONNX Runtime alone would count the whole host's."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
-        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = map(int, " ".join((CGROUP / name).read_text() for name in files).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
+    return min([cores, *cpu_quotas()])
 
 
 @cache
