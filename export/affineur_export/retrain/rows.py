@@ -33,8 +33,8 @@ def divide(sources: Sources, calibrated: TextSet, learnt: TextSet) -> Rows:
     """Give each row its part. `calibrated` fitted the current bundle; `learnt` trained it, or the encoder.
 
     Where a held-out row repeats a training text, it is the one to go: the current model may know that text. An audit
-    text's part depends on nothing but the text, so it is the same in every round. One that compares also calibrates if it
-    calibrated the current bundle: that changes no label, and both bundles are then certified on the same rows.
+    text's part depends on nothing but the text, so it is the same in every round. One that compares also calibrates
+    if it calibrated the current bundle: that changes no label, and both bundles are then certified on the same rows.
     """
     original, active = sources.original, sources.active
     chosen = TextSet.of(active.texts)
