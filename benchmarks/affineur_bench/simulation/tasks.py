@@ -18,7 +18,7 @@ from affineur.errors import InputError
 from affineur.files import read_examples
 from affineur.labelled import distinct
 from affineur.progress import note, progress_bar
-from affineur.targets import encode_labels
+from affineur.targets import class_names, encode_labels
 from affineur.texts import Columns, Examples, Text
 
 TEST_SHARE = 0.3
@@ -63,7 +63,7 @@ def built_in(name: str) -> Task:
 def read(file: Path, test: Path | None, columns: Columns) -> tuple[Examples, int]:
     """Return the pool's rows, then the test file's, and how many those are. The pool repeats no text of either."""
     given = read_examples(file, columns)
-    labels = sorted({label for (label,) in given.labels})
+    labels = class_names(given)
     held = read_examples(test, columns, labels=labels, remembered=given.columns) if test else given.subset([])
     pool = distinct(given, held.texts)
     if len(pool.texts) < MIN_TEXTS or len(set(pool.labels)) < 2:

@@ -2,16 +2,27 @@
 
 import pickle
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
 from affineur.arrays import Ints
 from affineur.cli.streaming import Answer, Chunk
+from affineur.files.table import row_size
 from affineur.selection import CANDIDATES_PER_PICK, WINDOW, Pool, Strategy, needs_vectors, select
 
 SHORTLIST = 10_000  # rows held in memory before the worst are dropped
+HEAVY_ROW_BYTES = 4096  # a larger row waits in a temporary file
+
+
+@dataclass(frozen=True)
+class _Shortlist:
+    answers: list[Answer | int]  # a number is the place of a heavy one in the temporary file
+    pool: Pool
 
 
 def ranked(chunks: Iterable[Chunk], k: int | None, strategy: Strategy, seed: int | None) -> Iterable[Answer]:
@@ -21,16 +32,36 @@ def ranked(chunks: Iterable[Chunk], k: int | None, strategy: Strategy, seed: int
         chunks, strategy = _keyed(chunks, strategy, rng), "margin"
     if k is None or 2 * k > SHORTLIST:
         return _sorted_on_disk(chunks, k)
-    held: list[Chunk] = []
-    for chunk in chunks:
-        if answers := [answer for answer in chunk.answers if answer.result]:
-            held.append(Chunk(answers, chunk.pool))
-        if sum(len(each.answers) for each in held) > SHORTLIST:
-            held = [_prune(_merge(held), k, strategy, rng)]
-    if not held:
-        return []
-    last = _merge(held)
-    return [last.answers[row] for row in select(last.pool, k, strategy, rng)]
+    return _shortlisted(chunks, k, strategy, rng)
+
+
+def _shortlisted(chunks: Iterable[Chunk], k: int, strategy: Strategy, rng: np.random.Generator) -> Iterator[Answer]:
+    held: list[_Shortlist] = []
+    with tempfile.TemporaryFile() as heavy:
+        for chunk in chunks:
+            if answers := [_set_aside(answer, heavy) for answer in chunk.answers if answer.result]:
+                held.append(_Shortlist(answers, chunk.pool))
+            if sum(len(each.answers) for each in held) > SHORTLIST:
+                held = [_prune(_merge(held), k, strategy, rng)]
+        last = _merge(held)
+        for row in select(last.pool, k, strategy, rng):
+            yield _take_back(last.answers[row], heavy)
+
+
+def _set_aside(answer: Answer, heavy: IO[bytes]) -> Answer | int:
+    if row_size(answer.row.cells) <= HEAVY_ROW_BYTES:
+        return answer
+    place = heavy.tell()
+    pickle.dump(answer, heavy)
+    return place
+
+
+def _take_back(held: Answer | int, heavy: IO[bytes]) -> Answer:
+    if isinstance(held, Answer):
+        return held
+    heavy.seek(held)
+    answer: Answer = pickle.load(heavy)
+    return answer
 
 
 def _keyed(chunks: Iterable[Chunk], strategy: Strategy, rng: np.random.Generator) -> Iterator[Chunk]:
@@ -41,30 +72,30 @@ def _keyed(chunks: Iterable[Chunk], strategy: Strategy, rng: np.random.Generator
         yield Chunk(chunk.answers, Pool(keys[strategy], pool.entropies))
 
 
-def _prune(chunk: Chunk, k: int, strategy: Strategy, rng: np.random.Generator) -> Chunk:
+def _prune(part: _Shortlist, k: int, strategy: Strategy, rng: np.random.Generator) -> _Shortlist:
     """Keep the rows that can still be picked, in the file's order, which settles ties.
 
     For `diversity` these are the centres so far: a composable core-set (Indyk et al., 2014).
     """
-    pool = chunk.pool
+    pool = part.pool
     if strategy == "margin-diversity":
         k, strategy = CANDIDATES_PER_PICK * k, "margin"
     elif strategy == "margin-cluster":
         k, strategy = WINDOW, "margin"
     rows: Ints = np.sort(select(pool, k, strategy, rng))
     vectors = None if pool.vectors is None else pool.vectors[rows]
-    return Chunk([chunk.answers[row] for row in rows], Pool(pool.margins[rows], pool.entropies[rows], vectors))
+    return _Shortlist([part.answers[row] for row in rows], Pool(pool.margins[rows], pool.entropies[rows], vectors))
 
 
-def _merge(chunks: list[Chunk]) -> Chunk:
-    pools = [chunk.pool for chunk in chunks]
+def _merge(parts: list[_Shortlist]) -> _Shortlist:
+    pools = [part.pool for part in parts]
     vectors = [pool.vectors for pool in pools if pool.vectors is not None]
     pool = Pool(
         np.concatenate([pool.margins for pool in pools]),
         np.concatenate([pool.entropies for pool in pools]),
         np.concatenate(vectors) if vectors else None,
     )
-    return Chunk([answer for chunk in chunks for answer in chunk.answers], pool)
+    return _Shortlist([answer for part in parts for answer in part.answers], pool)
 
 
 def _sorted_on_disk(chunks: Iterable[Chunk], k: int | None) -> Iterator[Answer]:

@@ -16,6 +16,8 @@ from affineur.choices import Depth
 from affineur.classifier import Classifier
 from affineur.errors import InputError
 from affineur.files import STANDARD_STREAM, Row, Rows, Write, open_rows, write_rows
+from affineur.files.names import listing
+from affineur.files.table import row_size
 from affineur.progress import note, progress_bar
 from affineur.results import Result
 from affineur.scores import Scores
@@ -23,7 +25,7 @@ from affineur.selection import Pool
 from affineur.texts import Columns
 
 CHUNK_ROWS = 2048
-CHUNK_CHARACTERS = 1 << 23
+CHUNK_BYTES = 1 << 23
 CHUNKS_AHEAD = 2  # in the engine while another is being written, so that it never waits
 
 
@@ -48,11 +50,11 @@ class Run:
         self._classifier, self._rows, self._write, self._added, self._ranking = classifier, rows, write, added, ranking
         self._pending: deque[tuple[list[Row], Future[Scores]]] = deque()
         self._bar = progress_bar()
-        self.written = self.flagged = 0
+        self.classified = self.written = self.flagged = 0
         self.problems = Counter[str]()
 
     def chunks(self, depth: Depth, *, vectors: bool = False) -> Iterator[Chunk]:
-        """Answer every row, in order."""
+        """Answer every row, in order. A file that has no text at all is an error."""
         bar = self._bar
         task = bar.add_task("Ranking" if self._ranking else "Classifying", total=self._rows.total)
         if self._ranking or self._added is not None or not sys.stdout.isatty():  # results would run over the bar
@@ -65,6 +67,8 @@ class Run:
         while self._pending:
             yield self._collect(task)
         bar.stop()
+        if not self.classified:
+            raise self._no_text()
 
     def write(self, answer: Answer) -> None:
         row, result = answer.row, answer.result
@@ -86,6 +90,16 @@ class Run:
         for _, future in self._pending:
             future.cancel()
 
+    def _no_text(self) -> InputError:
+        rows = self._rows
+        if not self.problems:
+            return InputError(f"{rows.source} has no rows, so nothing was classified. Check the export.")
+        available = listing([*rows.names, *rows.finder.table.nested])
+        return InputError(
+            f"{rows.source} holds no text in {listing(rows.columns.text)}: {' or '.join(self.problems)}. "
+            f"Its columns are {available}. Name another with --text-column."
+        )
+
     def _collect(self, task: TaskID) -> Chunk:
         rows, future = self._pending[0]
         scores = future.result()
@@ -93,6 +107,7 @@ class Run:
         self._bar.advance(task, len(rows))
         pool = self._classifier.pool(scores)
         results = zip(self._classifier.results(scores), pool.entropies.tolist(), strict=True)
+        self.classified += len(pool.margins)
         self.problems.update(row.problem for row in rows if row.problem)
         return Chunk([Answer(row, *next(results)) if row.text else Answer(row) for row in rows], pool)
 
@@ -132,12 +147,12 @@ def _added_columns(taken: list[str], multi_label: bool, ranking: bool) -> dict[s
 
 def _cut(rows: Iterable[Row]) -> Iterator[list[Row]]:
     chunk: list[Row] = []
-    characters = 0
+    size = 0
     for row in rows:
         chunk.append(row)
-        characters += sum([len(cell) for cell in row.cells.values() if isinstance(cell, str)])
-        if len(chunk) == CHUNK_ROWS or characters > CHUNK_CHARACTERS:
+        size += row_size(row.cells)
+        if len(chunk) == CHUNK_ROWS or size > CHUNK_BYTES:
             yield chunk
-            chunk, characters = [], 0
+            chunk, size = [], 0
     if chunk:
         yield chunk

@@ -7,12 +7,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, TextIO
 
 from affineur.errors import InputError
 from affineur.files.encoding import UTF8
-from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names
+from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names, with_numbered_columns
+from affineur.files.names import is_sentence
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_text
 from affineur.progress import note
@@ -39,13 +40,16 @@ def sniff(source: Source, known: Collection[str]) -> Dialect:
     with source.text() as stream:
         head = stream.read(_HEAD_CHARACTERS)
 
+    def rows(delimiter: str, padded: bool = False) -> list[list[str]]:
+        reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=padded)
+        return list(islice(reader, HEAD_ROWS))
+
     def attempt(delimiter: str) -> Dialect:
-        rows = list(islice(csv.reader(io.StringIO(head, newline=""), delimiter=delimiter), HEAD_ROWS))
-        header = find_header(rows, known)
-        later = rows[header.position][1:] if header.headings else []
+        top = rows(delimiter)
+        header = find_header(top, known)
+        later = top[header.position][1:] if header.headings else []
         if later and all(cell.startswith(" ") for cell in later):
-            padded = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
-            return Dialect(delimiter, find_header(list(islice(padded, HEAD_ROWS)), known), padded=True)
+            return Dialect(delimiter, find_header(rows(delimiter, padded=True), known), padded=True)
         return Dialect(delimiter, header)
 
     def merit(dialect: Dialect) -> tuple[int, bool, float, int]:
@@ -54,7 +58,19 @@ def sniff(source: Source, known: Collection[str]) -> Dialect:
 
     csv.field_size_limit(2**31 - 1)  # the default refuses a cell of 128 kB
     best = max(map(attempt, ",;\t|"), key=merit)
-    return best if len(best.header.headings) > 1 else replace(best, delimiter=_NO_DELIMITER)
+    width = len(best.header.headings)
+    if not best.header.known and (width == 1 or _is_prose(rows(best.delimiter))):
+        best = attempt(_NO_DELIMITER)
+    elif width <= 1:
+        best = replace(best, delimiter=_NO_DELIMITER)
+    return replace(best, header=with_numbered_columns(best.header, rows(best.delimiter, best.padded)))
+
+
+def _is_prose(rows: list[list[str]]) -> bool:
+    """Tell whether the delimiters are only punctuation: a space follows them, or they are decimal commas."""
+    cuts = [(before, after) for row in rows for before, after in pairwise(row)]
+    spaced = all(after[:1] == " " or (before[-1:] + after[:1]).isdecimal() for before, after in cuts)
+    return spaced and is_sentence(" ".join(next(filter(None, rows), [])))
 
 
 def read_delimited(source: Source, dialect: Dialect) -> Table:
@@ -75,7 +91,7 @@ def read_delimited(source: Source, dialect: Dialect) -> Table:
     names, headings = unique_names(dialect.header.headings)
     for_excel = source.encoding != UTF8 or source.peek(3) == codecs.BOM_UTF8
     layout = Layout(";" if dialect.delimiter == ";" else ",", for_excel, headings)
-    return Table(names, _records(source, dialect), total, "line", layout)
+    return Table(names, _records(source, dialect), total, "line", layout, first_row=dialect.header.first_row)
 
 
 def _records(source: Source, dialect: Dialect) -> Iterator[tuple[int, Cells]]:

@@ -1,29 +1,25 @@
 """Labelled files, for training, calibration and evaluation."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from affineur.errors import InputError
 from affineur.files import names
+from affineur.files.class_labels import class_numbers
 from affineur.files.columns import UNSPECIFIED
+from affineur.files.label_cells import LabelCell, parse_cell
 from affineur.files.label_studio import was_annotated
-from affineur.files.labels import (
-    SEPARATORS,
-    commonest_spellings,
-    is_several,
-    label_key,
-    model_spellings,
-    parse_cell,
-    split,
-)
+from affineur.files.labels import commonest_spellings, model_spellings
 from affineur.files.names import listing, obvious
 from affineur.files.rows import Row, open_rows
+from affineur.files.separators import split_cells
 from affineur.files.table import cell_at
 from affineur.files.writer import write_rows
 from affineur.progress import note
+from affineur.targets import OrderedExamples
 from affineur.texts import Columns, Examples, Text
 
 
@@ -31,7 +27,7 @@ from affineur.texts import Columns, Examples, Text
 class _Labelled:
     place: str
     text: Text
-    cells: list[str | tuple[str, ...]]  # parsed; there are several when the header repeats the label's name
+    cells: list[LabelCell]  # there are several when the header repeats the label's name
 
 
 def read_examples(
@@ -46,7 +42,7 @@ def read_examples(
 
     Labels that differ by case or spaces are one label, spelled as in `labels` (the model's) or else as most rows do.
     One that the model lacks is an error. Rows with no text or no label are left out and counted in a note; in a
-    multi-label task an empty cell or list means that no label applies, and only a null means that the row has none yet.
+    multi-label task an empty list means that no label applies, and a blank cell that the row is not labelled yet.
     """
     with open_rows(path, columns, remembered=remembered) as rows:
         source = rows.source
@@ -54,9 +50,13 @@ def read_examples(
             raise InputError(f"{source} is empty. It needs a text column and a label column.")
         label_column = rows.finder.label(besides=(*rows.columns.text, rows.columns.pair))
         group = rows.finder.group(label_column)
+        classes = rows.finder.table.classes.get(label_column, ())
         kept, left_out = [], Counter[str]()
         for row in rows:
-            cells = _label_cells(row, group)
+            try:
+                cells = _label_cells(row, group, classes)
+            except InputError as error:
+                raise InputError(f"{source}, {row.place}: {label_column!r} {error}") from None
             if row.text and cells and (multi_label or any(cells)):
                 kept.append(_Labelled(row.place, row.text, cells))
             else:
@@ -67,29 +67,52 @@ def read_examples(
         raise InputError(f"{source} {found}. Check --text-column and --label-column.")
     if left_out:
         note(f"{source}: left out {left_out.total():,} of {left_out.total() + len(kept):,} rows, {reasons}.")
-    resolved = _resolve_labels(source, kept, labels, multi_label)
-    return Examples([row.text for row in kept], resolved, replace(rows.columns, label=label_column))
+    written = _named_classes(kept, classes, labels) if classes else _split_labels(source, kept, labels, multi_label)
+    resolved = _resolve_labels(source, kept, written, labels, multi_label)
+    texts, used = [row.text for row in kept], replace(rows.columns, label=label_column)
+    return OrderedExamples(texts, resolved, used, classes) if classes else Examples(texts, resolved, used)
 
 
-def _label_cells(row: Row, group: list[str]) -> list[str | tuple[str, ...]]:
+def _label_cells(row: Row, group: list[str], classes: Sequence[str]) -> list[LabelCell]:
     """Return nothing for a row that has not been labelled."""
-    cells = [parse_cell(value) for name in group if (value := cell_at(row.cells, name)) is not None]
+    cells = [cell for name in group if (cell := parse_cell(cell_at(row.cells, name))) is not None]
+    if classes:
+        return [numbers for cell in cells if (numbers := class_numbers(cell, classes)) is not None]
     annotated = None if any(cells) else was_annotated(row.cells)
     return cells if annotated is None else [()] * annotated
 
 
-def _resolve_labels(
+def _named_classes(rows: list[_Labelled], classes: Sequence[str], labels: Sequence[str] | None) -> list[list[str]]:
+    """Give each number its name, unless the model knows the numbers and not the names."""
+    numbers = [[number for cell in row.cells for number in cell] for row in rows]
+    names = {number: classes[int(number)] for each in numbers for number in each}
+
+    def are_known(found: Collection[str]) -> bool:
+        return model_spellings(found, labels or ()).keys() == set(found)
+
+    if are_known(names.keys()) and not are_known(names.values()):
+        return numbers
+    return [[names[number] for number in each] for each in numbers]
+
+
+def _split_labels(
     source: str, rows: list[_Labelled], labels: Sequence[str] | None, multi_label: bool
+) -> list[list[str]]:
+    plain = {cell for row in rows for cell in row.cells if isinstance(cell, str)}
+    parts = split_cells(plain, labels or (), multi_label)
+
+    def listed(cell: LabelCell) -> tuple[str, ...]:
+        return cell if isinstance(cell, tuple) else parts.get(cell, (cell,))
+
+    written = [[label for cell in row.cells for label in listed(cell)] for row in rows]
+    if multi_label and plain and labels is None and all(len(each) < 2 for each in written):
+        note(f"{source}: no row has several labels. If some should, separate them with | or a comma.")
+    return written
+
+
+def _resolve_labels(
+    source: str, rows: list[_Labelled], written: list[list[str]], labels: Sequence[str] | None, multi_label: bool
 ) -> list[tuple[str, ...]]:
-    plain = {cell for row in rows for cell in row.cells if isinstance(cell, str) and cell}
-    whole = set(map(label_key, labels or ()))
-    alone = whole | set(map(label_key, plain))
-    to_split = {cell for cell in plain if label_key(cell) not in whole and (multi_label or is_several(cell, alone))}
-
-    def spelled(cell: str | tuple[str, ...]) -> tuple[str, ...]:
-        return cell if isinstance(cell, tuple) else split(cell) if cell in to_split or not cell else (cell,)
-
-    written = [[label for cell in row.cells for label in spelled(cell)] for row in rows]
     found = [label for each in written for label in each]
     spellings = commonest_spellings(found) if labels is None else model_spellings(found, labels)
     resolved = [tuple(dict.fromkeys(spellings.get(label, label) for label in each)) for each in written]
@@ -121,7 +144,7 @@ def write_examples(path: Path, examples: Examples) -> None:
     paired = columns.pair is not None or any(isinstance(text, tuple) for text in examples.texts)
     pair_names = _with_usual_name([columns.pair] if columns.pair else [], "text_pair", names.PAIR) if paired else []
     label_names = _with_usual_name([columns.label] if columns.label else [], "label", names.LABEL)
-    plain = all(len(each) == 1 and not set(each[0]) & set(SEPARATORS + "[{") for each in examples.labels)
+    plain = _needs_no_lists(examples.labels)
 
     def cells(text: Text, labels: tuple[str, ...]) -> dict[str, Any]:
         first, second = (text, "") if isinstance(text, str) else text
@@ -133,6 +156,14 @@ def write_examples(path: Path, examples: Examples) -> None:
     with write_rows(path, list(cells("", ("",)))) as write:
         for text, labels in zip(examples.texts, examples.labels, strict=True):
             write(cells(text, labels))
+
+
+def _needs_no_lists(labels: list[tuple[str, ...]]) -> bool:
+    """Tell whether each row has one label, which would be read back whole from a cell of text."""
+    used = {label for each in labels for label in each}
+    if any(len(each) != 1 for each in labels) or any(label.startswith(("[", "{", "(")) for label in used):
+        return False
+    return not split_cells(used, (), multi_label=True) and not split_cells(used, (), multi_label=False)
 
 
 def _with_usual_name(own: Sequence[str], usual: str, tiers: names.Tiers) -> list[str]:

@@ -1,21 +1,22 @@
 """Which format a file is in: from its first bytes where they say so, else from its extension, else from its look."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from affineur.errors import InputError
 from affineur.files.delimited import Dialect, read_delimited, sniff
 from affineur.files.encoding import REMEDY
 from affineur.files.json_records import read_json
+from affineur.files.lines import FASTTEXT_LABEL, read_fasttext, read_lines
 from affineur.files.parquet import read_parquet
 from affineur.files.source import Source
-from affineur.files.table import Cells, Table
+from affineur.files.table import Table
 from affineur.files.workbook import read_workbook
 from affineur.progress import note
 
 _FORMATS = "Save it as CSV, TSV, JSON, JSON Lines, xlsx, Parquet or plain text, with text in UTF-8."
 _OTHERS = {b"\xd0\xcf\x11\xe0": "an old or password-protected workbook", b"\x1f\x8b": "compressed", b"%PDF-": "a PDF"}
-_JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]')  # a plain ticket may well start with [URGENT]
+_JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]|\[\s*\[\s*(?:"|\d+\s*,)')  # not a ticket that starts with [URGENT]
 
 
 def read_table(source: Source, known: Collection[str]) -> Table:
@@ -33,15 +34,18 @@ def read_table(source: Source, known: Collection[str]) -> Table:
     if "\0" in start[:8]:
         raise InputError(f"{source.name} is binary, or UTF-16 without a byte-order mark. {REMEDY}")
     if source.suffix in (".json", ".jsonl", ".ndjson") or (source.suffix != ".csv" and _JSON_START.match(start)):
-        return read_json(source, start[:1]) if start else Table([], iter(()), 0, "line")
+        return read_json(source, known) if start else Table([], iter(()), 0, "line")
     dialect = sniff(source, known)
-    if source.suffix in (".csv", ".tsv") or _is_table(dialect, source.suffix):
+    is_table = source.suffix in (".csv", ".tsv") or _is_table(dialect, source.suffix)
+    if FASTTEXT_LABEL.search(start) and source.suffix != ".csv" and not (is_table and dialect.header.known):
+        return read_fasttext(source)
+    if is_table:
         return read_delimited(source, dialect)
     if source.suffix not in ("", ".txt"):
         raise InputError(f"{source.name} is in no known format. {_FORMATS} Plain text needs the extension .txt.")
     if not source.suffix and start:
         note(f"{source.name} has no known header, and is read as one text a line. For a table, give --text-column.")
-    return Table(["text"], _lines(source), sum(1 for _ in _lines(source)), "line")
+    return read_lines(source)
 
 
 def _is_table(dialect: Dialect, suffix: str) -> bool:
@@ -49,13 +53,8 @@ def _is_table(dialect: Dialect, suffix: str) -> bool:
     header = dialect.header
     if len(header.headings) == 1:
         return suffix != ".txt" and header.known == 1 and header.position == 0
-    first, regular = header.position == 0, header.regularity > 0.9
+    first, regular = header.position <= 0, header.regularity > 0.9
     if header.known > 1:
         return first or regular
-    return first and regular and not dialect.padded and (header.known == 1 or suffix != ".txt")  # prose is padded
-
-
-def _lines(source: Source) -> Iterator[tuple[int, Cells]]:
-    with source.text() as stream:
-        for number, line in enumerate(stream, 1):
-            yield number, {"text": line.rstrip("\r\n")}
+    plausible = header.known == 1 or suffix != ".txt" or dialect.delimiter == "\t"
+    return first and regular and plausible and not dialect.padded  # prose is padded

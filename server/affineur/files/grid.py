@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from affineur.errors import InputError
-from affineur.files.names import fold
+from affineur.files.names import fold, is_sentence
 from affineur.files.table import Cells, as_text
 from affineur.progress import note
 
@@ -20,9 +20,10 @@ class Header:
     headings: list[str]
     known: int  # how many headings are usual names, or names that the user gave
     regularity: float  # the share of the rows below that have as many cells
+    first_row: tuple[str, ...] = ()  # of a table with no known header, whose columns are numbered
 
     def note_titles(self, source: str) -> None:
-        if self.position and self.headings:
+        if self.position > 0 and self.headings:
             note(f"{source}: the header is row {self.position + 1}, and what is above it is skipped.")
 
 
@@ -34,18 +35,39 @@ def find_header(head: Sequence[Sequence[Any]], known: Collection[str]) -> Header
         return Header(len(rows), [], 0, 0.0)
     position, most, widest = 0, 0, 0
     for index, row in enumerate(rows):
-        found = {fold(cell) for cell in row if len(cell) < _LONGEST_NAME}.intersection(known)
+        found = set(map(_heading_key, row)).intersection(known)
         # A ticket may read "question", so a row no wider than those above it needs more than that to be the header.
         plainly = len(found) > 1 or bool(found & {"text", "texte"}) or not filled[index - 1]
         if len(found) > most and (filled[index] > widest or (most == 0 and plainly)):
             position, most = index, len(found)
         widest = max(widest, filled[index])
+    if most == 1 and _is_ticket(rows[position], rows[position + 1 :], known):
+        most = 0
     if most == 0:
         usual = Counter(len(row) for row in reversed(rows) if any(row)).most_common(1)[0][0]
         top = next(at for at, count in enumerate(filled) if count)
         position = next((at for at, row in enumerate(rows) if len(row) >= usual and filled[at] >= min(usual, 2)), top)
     below = [len(row) == len(rows[position]) for row in rows[position + 1 :] if any(row)]
     return Header(position, rows[position], most, sum(below) / max(len(below), 1))
+
+
+def _heading_key(cell: str) -> str:
+    return (fold(cell) if len(cell) < _LONGEST_NAME else "") or cell
+
+
+def _is_ticket(row: list[str], below: list[list[str]], known: Collection[str]) -> bool:
+    """Tell whether a row's one known name is a label such as `question`: it is beside a sentence, and comes again."""
+    place = next(at for at, cell in enumerate(row) if _heading_key(cell) in known)
+    comes_again = any(other != row and other[place : place + 1] == [row[place]] for other in below)
+    return comes_again and any(map(is_sentence, row[:place] + row[place + 1 :]))
+
+
+def with_numbered_columns(header: Header, head: Sequence[Sequence[Any]]) -> Header:
+    """Give up a header that has no known name: it may be the first ticket. Naming one of its cells makes it known."""
+    if header.known or not header.headings:
+        return header
+    numbered = [f"column {place}" for place in range(1, max(map(len, head)) + 1)]
+    return Header(-1, numbered, 0, header.regularity, tuple(header.headings))
 
 
 def unique_names(headings: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -1,124 +1,101 @@
 """JSON and JSON Lines, both streamed."""
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
+from itertools import islice
 from typing import Any, TextIO
 
 from affineur.errors import InputError, TooLargeError
 from affineur.files import label_studio
-from affineur.files.names import listing
+from affineur.files.grid import HEAD_ROWS, find_header, grid_records, unique_names, with_numbered_columns
+from affineur.files.json_values import MAX_DEPTH, Values, find_values, too_deep
 from affineur.files.source import Source
-from affineur.files.table import Cells, Table, as_json
+from affineur.files.table import Cells, Layout, Table, as_json
 
 _MAX_KEYS = 16_384  # a worksheet's width
-_USUAL_LISTS = {"tickets", "issues", "data", "items", "records", "results", "rows"}
-_BUFFER = 1 << 20  # a string is scanned again for each buffer that it spans
-
-Values = Iterator[tuple[int, Any]]
+_NESTING = frozenset((dict, list))
 
 
-def read_json(source: Source, first_character: str) -> Table:
+def read_json(source: Source, known: Collection[str]) -> Table:
+    values, unit = find_values(source, known)
+    _, first = next(values(), (0, None))
+    if isinstance(first, list):
+        return _read_lists(values, f"{source.name}, {unit}", unit, known)
+    return _read_objects(values, source.name, unit)
+
+
+def _read_objects(values: Callable[[], Values], source: str, unit: str) -> Table:
     """Go through the file once for its keys, since any record may be the first to have one, then stream it."""
-    prefix = "item" if first_character == "[" else _find_list(source)
-    unit = "line" if prefix is None else "record"
 
     def records() -> Iterator[tuple[int, Cells]]:
-        for number, value in _lines(source) if prefix is None else _items(source, prefix):
-            if not isinstance(value, dict | str | None):
-                raise InputError(f'{source.name}, {unit} {number} should be an object such as {{"text": "…"}}.')
-            yield number, value if isinstance(value, dict) else {"text": value}
+        for number, value in values():
+            if isinstance(value, dict):
+                yield number, value
+            elif isinstance(value, str | None):
+                yield number, {"text": value}
+            else:
+                raise InputError(f'{source}, {unit} {number} should be an object such as {{"text": "…"}}.')
 
     names: dict[str, None] = {}
     nested: dict[str, None] = {}
     controls: dict[str, None] = {}
     total = 0
-    for _, record in records():
+    for number, record in records():
         total += 1
-        if label_studio.is_task(record):
-            controls |= dict.fromkeys(label_studio.choices(record))
-            record = label_studio.flatten(record, tuple(controls))
+        if not _NESTING.isdisjoint(map(type, record.values())):
+            if _is_too_deep(record):
+                raise too_deep(f"{source}, {unit} {number}")
+            if label_studio.is_task(record):
+                controls |= dict.fromkeys(label_studio.choices(record))
+                record = label_studio.flatten(record, tuple(controls))
+            if len(nested) < _MAX_KEYS:
+                nested |= dict.fromkeys(_paths(record))
         names |= dict.fromkeys(record)
-        if len(nested) < _MAX_KEYS:
-            nested |= dict.fromkeys(_paths(record))
         if len(names) > _MAX_KEYS:
-            raise TooLargeError(f"{source.name} has over {_MAX_KEYS:,} different keys. Give a list of like objects.")
+            raise TooLargeError(f"{source} has over {_MAX_KEYS:,} different keys. Give a list of like objects.")
     labels = tuple(controls)
     flat = ((n, label_studio.flatten(r, labels) if label_studio.is_task(r) else r) for n, r in records())
     return Table(list(names), flat, total, unit, nested=tuple(nested), label_names=labels)
 
 
+def _read_lists(values: Callable[[], Values], where: str, unit: str, known: Collection[str]) -> Table:
+    """Read lists of cells as the rows of a sheet, which may have a header."""
+
+    def rows() -> Iterator[tuple[int, list[Any]]]:
+        for number, value in values():
+            if not isinstance(value, list):
+                raise InputError(f"{where} {number} should be a list of cells, as the first one is.")
+            if _is_too_deep(value):
+                raise too_deep(f"{where} {number}")
+            yield number, value
+
+    def records() -> Iterator[tuple[int, Cells]]:
+        return grid_records(islice(rows(), header.position + 1, None), header, where, "Give rows of one length.")
+
+    head = [row for _, row in islice(rows(), HEAD_ROWS)]
+    header = with_numbered_columns(find_header(head, known), head)
+    names, headings = unique_names(header.headings)
+    total = sum(1 for _ in records())
+    return Table(names, records(), total, unit, Layout(headings=headings), first_row=header.first_row)
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        contents = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [inner for content in contents for inner in content if type(inner) in _NESTING]
+        if not level:
+            return False
+    return True
+
+
 def _paths(record: Cells, depth: int = 2) -> Iterator[str]:
+    """Yield the dotted paths into a record's objects. In a list of objects, the first stands for all."""
     for outer, value in record.items():
+        if isinstance(value, list) and value:
+            value = value[0]
         if depth and isinstance(value, dict):
             yield from (f"{outer}.{inner}" for inner in (*value, *_paths(value, depth - 1)))
-
-
-def _lines(source: Source) -> Values:
-    with source.text() as stream:
-        for number, line in enumerate(stream, 1):
-            if line.isspace():
-                continue
-            try:
-                value = json.loads(line.lstrip("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
-                message = f"{source.name}, line {number} is not JSON: {cause}. Write one whole object a line."
-                raise InputError(message) from error
-            yield number, value
-
-
-@contextmanager
-def _utf8(source: Source, place: Callable[[], str] = str) -> Iterator[Any]:
-    """Give the streaming parser the UTF-8 that it needs, and explain its failures."""
-    import ijson
-
-    with source.text() as stream:
-        try:
-            yield SimpleNamespace(read=lambda size: stream.read(size).encode())
-        except ijson.JSONError as error:
-            cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-            problem = f"{source.name} is not valid JSON{place()}: {cause.splitlines()[0].rstrip('.')}"
-            raise InputError(f"{problem}. Look for NaN, a comment or a stray comma, or export it again.") from error
-
-
-def _items(source: Source, prefix: str) -> Values:
-    import ijson
-
-    number = 0
-    with _utf8(source, lambda: f" at record {number + 1}") as stream:
-        for number, value in enumerate(ijson.items(stream, prefix, buf_size=_BUFFER, multiple_values=True), 1):
-            yield number, value
-
-
-def _find_list(source: Source) -> str | None:
-    """Return the path to the records of a file that starts with an object, or None if it is JSON Lines."""
-    import ijson
-
-    if source.suffix in (".jsonl", ".ndjson"):
-        return None
-    with source.text() as stream:
-        lines = stream.read(_BUFFER).split("\n", 1)
-    if len(lines) == 2 and lines[0].rstrip().endswith("}") and lines[1].lstrip().startswith("{"):
-        return None
-    lists: dict[str, str] = {}  # path -> the kind of its first element
-    opened = None
-    with _utf8(source) as stream:
-        for path, event, _ in ijson.parse(stream, buf_size=_BUFFER, multiple_values=True):
-            if opened is not None and not any(opened.startswith(f"{outer}.item") for outer in lists):
-                lists[opened] = event
-            opened = path if event == "start_array" else None
-            if (path, event) == ("text", "string"):
-                return ""  # the object is itself a record, and so are any that follow
-            if (path, event) == ("", "end_map"):
-                break
-    found = [path for path in lists if lists[path] == "start_map"]
-    found = found or [path for path in lists if path in {"texts", "textes", *_USUAL_LISTS}]
-    usual = [path for path in found if path.rpartition(".")[2].lower() in _USUAL_LISTS]
-    if len(usual or found) > 1:
-        raise InputError(f"{source.name} holds several lists: {listing(found)}. Keep only the one with the texts.")
-    return f"{(usual or found)[0]}.item" if found else ""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The usual names of columns, in English and French."""
+"""The usual names of columns, in English and French, and in Jira's German, Spanish and Portuguese exports."""
 
 import re
 import unicodedata
@@ -19,6 +19,8 @@ TEXT = _tiers(
     "question, query, demande, sentence1, premise, ticket description, description du ticket, corps du message",
     "subject, sujet, objet, summary, resume, title, titre, short description, ticket subject",
     "comment, commentaire",
+    "beschreibung, descripcion, descricao",
+    "zusammenfassung, resumen, resumo",
 )
 PAIR = _tiers("text pair", "sentence2, hypothesis")
 LABEL = _tiers(
@@ -29,8 +31,10 @@ LABEL = _tiers(
 )
 ID = _tiers(
     "id",
-    "ticket id, id ticket, id du ticket, issue key, identifiant, uuid",
+    "issue key, work item key, cle de ticket, cle du ticket, vorgangsschlussel, clave de incidencia, chave da item",
+    "ticket id, id ticket, id du ticket, identifiant, uuid",
     "key, ref, reference, number, numero, ticket number, numero de ticket, numero du ticket, n ticket",
+    "cle, issue id, id de ticket, id de la incidencia, id da item",
 )
 USUAL = frozenset(name for tiers in (TEXT, PAIR, LABEL, ID) for tier in tiers for name in tier)
 
@@ -48,7 +52,18 @@ def obvious(names: Iterable[str], tiers: Tiers) -> list[str]:
     return next(filter(None, matches), [])
 
 
+def is_sentence(cell: str) -> bool:
+    """Tell a ticket from the name of a column."""
+    words = len(cell.split(maxsplit=4))
+    return words > 4 or (words > 1 and cell.endswith((".", "!", "?", "…")))
+
+
 def listing(names: Iterable[str], limit: int = 100) -> str:
     """Quote names for a message, which stays short even when they turn out to be whole texts."""
     quoted = [repr(name if len(name) <= 60 else name[:60] + "…") for name in names]
     return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit:,} more" if len(quoted) > limit else "")
+
+
+def first_line(error: Exception) -> str:
+    """Quote a library's error inside a message of one line."""
+    return str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__

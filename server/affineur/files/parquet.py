@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from affineur.errors import InputError
+from affineur.files.class_labels import declared_classes
 from affineur.files.grid import unique_names
+from affineur.files.names import first_line
 from affineur.files.source import Source
-from affineur.files.table import Cells, Table, as_text
+from affineur.files.table import Cells, Table, as_text, row_size
 
 _READ_ROWS = 256
+_MAX_DEPTH = 48  # a list takes two of the 100 levels that Arrow reads
 _GROUP_ROWS = 16_384
-_GROUP_CHARACTERS = 1 << 24
+_GROUP_BYTES = 1 << 24
 
 
 def read_parquet(source: Source) -> Table:
@@ -24,8 +27,9 @@ def read_parquet(source: Source) -> Table:
     def readable() -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise InputError(f"{source.name} is not readable as Parquet ({error}). Export it again.") from error
+        except Exception as error:  # a damaged file fails in many ways: in Arrow, in its values and in its metadata
+            problem = f"{source.name} is not readable as Parquet ({first_line(error)})"
+            raise InputError(f"{problem}. Export it again.") from error
 
     def values(column: Any) -> list[Any]:
         if pa.types.is_timestamp(column.type) and column.type.unit == "ns":  # Python's dates stop at microseconds
@@ -40,12 +44,23 @@ def read_parquet(source: Source) -> Table:
     with readable():
         # Without a buffer size, a whole row group is loaded at once, and that is often the whole file.
         file = pq.ParquetFile(source.file, buffer_size=1 << 20, pre_buffer=False)
-    schema = file.schema_arrow
-    names, _ = unique_names(schema.names)
-    nested = tuple(
-        f"{each.name}.{inner.name}" for each in schema if pa.types.is_struct(each.type) for inner in each.type
-    )
-    return Table(names, enumerate(rows(), 1), file.metadata.num_rows, "row", nested=nested)
+        schema = file.schema_arrow
+        names, _ = unique_names(schema.names)
+        nested = tuple(path for each in schema for path in _paths(each.name, each.type))
+        classes = declared_classes(schema.metadata)
+    return Table(names, enumerate(rows(), 1), file.metadata.num_rows, "row", nested=nested, classes=classes)
+
+
+def _paths(name: str, kind: Any) -> Iterator[str]:
+    """Yield the dotted paths into a column's objects, through any lists."""
+    import pyarrow as pa
+
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        yield from _paths(name, kind.value_type)
+    elif pa.types.is_struct(kind):
+        for inner in kind:
+            yield f"{name}.{inner.name}"
+            yield from _paths(f"{name}.{inner.name}", inner.type)
 
 
 @contextmanager
@@ -56,21 +71,21 @@ def write_parquet(file: BinaryIO, columns: Sequence[str]) -> Iterator[Callable[[
 
     types: dict[str, Any] = dict.fromkeys(columns, pa.null())
     group: list[Cells] = []
-    characters = groups = 0
+    size = groups = 0
 
     def flush() -> None:
-        nonlocal characters, groups
+        nonlocal size, groups
         values = {name: [cells.get(name) for cells in group] for name in columns}
         types.update({name: _widen(types[name], values[name]) for name in columns})
         pickle.dump(values, waiting)
         group.clear()
-        characters, groups = 0, groups + 1
+        size, groups = 0, groups + 1
 
     def write(cells: Cells) -> None:
-        nonlocal characters
+        nonlocal size
         group.append(cells)
-        characters += sum(len(value) for value in cells.values() if isinstance(value, str))
-        if len(group) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
+        size += row_size(cells)
+        if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
             flush()
 
     with tempfile.TemporaryFile() as waiting:
@@ -94,7 +109,16 @@ def _widen(current: Any, values: list[Any]) -> Any:
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except (pa.ArrowException, OverflowError, UnicodeError):
         return pa.string()
-    return pa.string() if "struct<>" in str(common) else common  # Parquet cannot hold an empty object
+    return common if _is_storable(common, _MAX_DEPTH) else pa.string()
+
+
+def _is_storable(kind: Any, depth: int) -> bool:
+    """Parquet cannot hold an empty object, and its readers refuse deep nesting."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind) and not kind.num_fields:
+        return False
+    return depth > 0 and all(_is_storable(kind.field(at).type, depth - 1) for at in range(kind.num_fields))
 
 
 def _array(values: list[Any], kind: Any) -> Any:

@@ -1,5 +1,6 @@
 """A file as a stream of rows, each with the text that a model should read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED, ColumnFinder
 from affineur.files.formats import read_table
 from affineur.files.names import USUAL, fold
+from affineur.files.rich_text import is_document, plain_text
 from affineur.files.source import open_source
 from affineur.files.table import Cells, as_text, cell_at
+from affineur.progress import note
 from affineur.texts import Columns, Text, text_fault
 
 JOINER = "\n"
@@ -41,6 +44,8 @@ class Rows:
         self.names, self.total, self.layout = table.names, table.total, table.layout
         self.columns = Columns(finder.text(), finder.pair()) if table.names else UNSPECIFIED
         self.id_column = finder.id()
+        if table.first_row:
+            note(f"{self.source} has no known header, so its first row is read as data.")
 
     def __iter__(self) -> Iterator[Row]:
         table, group = self.finder.table, self.finder.group
@@ -59,8 +64,10 @@ def _text(cells: Cells, first: list[str], second: list[str]) -> tuple[Text | Non
         parts = []
         for name in names:
             value = cell_at(cells, name)
-            if isinstance(value, dict | list):
-                return None, f"{name!r} holds a list or an object, not a text"
+            if isinstance(value, (dict, list)):
+                if not is_document(value):
+                    return None, f"{name!r} holds a list or an object, not a text"
+                value = plain_text(value)
             if (part := as_text(value)) and not part.isspace():
                 parts.append(part)
         halves.append(JOINER.join(parts))
@@ -82,10 +89,16 @@ def open_rows(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Columns
     half is blank is a plain text. An unusable file or column raises `InputError`, on opening where the format allows.
     An empty file has no rows.
     """
-    given = [name for each in (columns, remembered) for name in (*each.text, each.pair, each.label) if name]
     with open_source(path) as source:
-        table = read_table(source, USUAL.union(filter(None, map(fold, given))))
+        table = read_table(source, _known_names(columns, remembered))
         yield Rows(ColumnFinder(source.name, table, columns, remembered))
+
+
+def _known_names(*named: Columns) -> frozenset[str]:
+    """Return the names by which a header is recognised. `Comment (2)` is written `Comment` there."""
+    given = [name for each in named for name in (*each.text, each.pair, each.label) if name]
+    given += [re.sub(r" \(\d+\)$", "", name) for name in given]
+    return USUAL.union(given, map(fold, given)) - {""}
 
 
 def read_texts(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Columns = UNSPECIFIED) -> list[Text]:

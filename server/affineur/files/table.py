@@ -2,11 +2,15 @@
 
 import json
 import math
+import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
+
+_CELL_BYTES = 64
+_OBJECT_BYTES = 10  # in memory, for each byte of a pickled list or object
 
 Cells = Mapping[str, Any]
 """One row by column name. CSV gives strings; the other formats keep their numbers, dates, lists and nulls."""
@@ -32,14 +36,31 @@ class Table:
     layout: Layout = field(default_factory=Layout)
     nested: tuple[str, ...] = ()  # dotted paths into objects, such as fields.summary
     label_names: tuple[str, ...] = ()  # columns that the format itself marks as labels
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the names of a column's numbers
+    first_row: tuple[str, ...] = ()  # of a table with no known header, whose columns are numbered
 
 
 def cell_at(cells: Cells, name: str) -> Any:
-    """Return a cell by its name or dotted path, or None."""
+    """Return a cell by its name or dotted path, or None. A path through a list of objects gives a list."""
     if name in cells:
         return cells[name]
     outer, _, inner = name.partition(".")
-    return cell_at(cells[outer], inner) if isinstance(cells.get(outer), dict) else None
+    value = cells.get(outer)
+    if isinstance(value, list):
+        found = [cell_at(each, inner) for each in value if isinstance(each, dict)]
+        return [item for each in found for item in (each if isinstance(each, list) else [each])]
+    return cell_at(value, inner) if isinstance(value, dict) else None
+
+
+def row_size(cells: Cells) -> int:
+    """Estimate the bytes that a row takes in memory, to bound how many rows are held at once."""
+    size = _CELL_BYTES * len(cells)
+    for cell in cells.values():
+        if isinstance(cell, (str, bytes)):
+            size += len(cell)
+        elif isinstance(cell, (dict, list)):
+            size += _OBJECT_BYTES * len(pickle.dumps(cell))
+    return size
 
 
 def as_text(value: Any) -> str:

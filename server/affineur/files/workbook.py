@@ -3,19 +3,25 @@
 import re
 import tempfile
 import warnings
+from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import Any, BinaryIO
 
 from affineur.errors import InputError, TooLargeError
-from affineur.files.grid import HEAD_ROWS, find_header, grid_records, unique_names
+from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, unique_names, with_numbered_columns
+from affineur.files.names import first_line
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_text
 from affineur.progress import note
 
+_MAX_ROWS = 1_048_576
+_MAX_COLUMNS = 16_384
+_WIDEST_GAP = 10
 _MAX_CHARACTERS = 32_767
 _MAX_EXACT = 10**15  # Excel keeps 15 digits
 _ELSEWHERE = "Write to .csv, .jsonl or .parquet instead."
@@ -25,20 +31,63 @@ def read_workbook(source: Source, known: Collection[str]) -> Table:
     """Read the first visible sheet that has a known column name, or else the first that holds anything."""
     sheets = [sheet for sheet in _load(source, values=True).worksheets if sheet.sheet_state == "visible"]
     sizes = {sheet.title: sheet.max_row for sheet in sheets}
-    heads = [(sheet, [row for _, row in islice(_rows(source, sheet), HEAD_ROWS)]) for sheet in sheets]
-    filled = [(sheet, head, header) for sheet, head in heads if (header := find_header(head, known)).headings]
+    heads = [_Head.of(source, sheet, known) for sheet in sheets]
+    filled = [head for head in heads if head.header.headings]
     if not filled:
         return Table([], iter(()), 0, "row")
-    sheet, head, header = max(filled, key=lambda each: min(each[2].known, 2))
+    head = max(filled, key=lambda each: min(each.header.known, 2))
     if len(filled) > 1:
-        note(f"{source.name} has {len(filled)} sheets; only {sheet.title!r} is read.")
-    header.headings.extend([""] * (max(map(len, head[header.position :])) - len(header.headings)))
+        note(f"{source.name} has {len(filled)} sheets; only {head.sheet.title!r} is read.")
+    header = head.header
     header.note_titles(source.name)
     names, headings = unique_names(header.headings)
-    rows = islice(_rows(source, sheet), header.position + 1, None)
-    records = grid_records(rows, header, f"{source.name}, row", "Give every column a name.")
-    total = (sizes[sheet.title] or 0) - header.position - 1
-    return Table(names, records, total if total > 0 else None, "row", Layout(bom=True, headings=headings))
+    records = grid_records(_body(source, head), header, f"{source.name}, row", "Give every column a name.")
+    total = (sizes[head.sheet.title] or 0) - header.position - 1
+    layout = Layout(bom=True, headings=headings)
+    return Table(names, records, total if total > 0 else None, "row", layout, first_row=header.first_row)
+
+
+@dataclass(frozen=True)
+class _Head:
+    """What the first rows of a sheet say of its table."""
+
+    sheet: Any
+    header: Header
+    places: list[int]  # the sheet's column for each of the table's
+
+    @classmethod
+    def of(cls, source: Source, sheet: Any, known: Collection[str]) -> "_Head":
+        top = [cells for _, cells in islice(_rows(source, sheet), HEAD_ROWS)]
+        places = _used_places(top)
+        widths = [bisect(places, max(cells, default=-1)) for cells in top]
+        rows = [[cells.get(place, "") for place in places[:width]] for cells, width in zip(top, widths, strict=True)]
+        header = with_numbered_columns(find_header(rows, known), rows)
+        width = max(map(len, rows[max(header.position, 0) :]), default=0)
+        header.headings.extend([""] * (width - len(header.headings)))
+        return cls(sheet, header, places[:width])
+
+
+def _used_places(rows: list[dict[int, Any]]) -> list[int]:
+    """Return the columns that hold something, and narrow gaps between them. A far cell adds one column, not 16,000."""
+    places: list[int] = []
+    for before, place in pairwise([-1, *sorted(set().union(*rows))]):
+        places += range(before + 1, place + 1) if place - before <= _WIDEST_GAP else [place]
+    return places
+
+
+def _body(source: Source, head: _Head) -> Iterator[tuple[int, list[Any]]]:
+    """Yield the rows under the header. A note counts the cells that are outside the table."""
+    from openpyxl.utils import get_column_letter
+
+    strays, first = 0, ""
+    for number, cells in islice(_rows(source, head.sheet), head.header.position + 1, None):
+        if cells:
+            yield number, [cells.pop(place, "") for place in head.places]
+        if cells:
+            first = first or f"{get_column_letter(min(cells) + 1)}{number}"
+            strays += len(cells)
+    if strays:
+        note(f"{source.name}: left out {strays:,} cells whose column has no heading, the first at {first}.")
 
 
 @contextmanager
@@ -48,17 +97,20 @@ def _readable(source: Source) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # a damaged archive fails in many ways, in zip, XML and openpyxl
-        raise InputError(f"{source.name} is not a readable workbook ({error}). Save it as xlsx or CSV.") from error
+        problem = f"{source.name} is not a readable workbook ({first_line(error)})"
+        raise InputError(f"{problem}. Save it as xlsx or CSV.") from error
 
 
 def _load(source: Source, *, values: bool) -> Any:
     from openpyxl import load_workbook
 
-    with _readable(source), warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+    warnings.filterwarnings("ignore", module="openpyxl")  # styles and drop-down lists that it would lose on saving
+    with _readable(source):
         return load_workbook(source.file, read_only=True, data_only=values)
 
 
-def _rows(source: Source, sheet: Any) -> Iterator[tuple[int, list[Any]]]:
+def _rows(source: Source, sheet: Any) -> Iterator[tuple[int, dict[int, Any]]]:
+    """Yield each row's number, and the cells that hold something by their column, from 0."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
     def formulas() -> Iterator[tuple[int, Any]]:
@@ -70,16 +122,15 @@ def _rows(source: Source, sheet: Any) -> Iterator[tuple[int, list[Any]]]:
     unevaluated = formulas()
     with _readable(source):
         for number, cells in enumerate(sheet.iter_rows(), 1):
-            row = [_value(cell) for cell in cells]
+            if number > _MAX_ROWS or len(cells) > _MAX_COLUMNS:
+                raise ValueError("it has a cell outside the sheet")
+            stored = {place: cell for place, cell in enumerate(cells) if cell is not EMPTY_CELL}
+            row = {place: _value(cell) for place, cell in stored.items()}
             # Scripts store a ticket that starts with = as a formula without a value: its source is the text.
-            holes = [i for i, c in enumerate(cells) if c.value is None and c is not EMPTY_CELL and c.data_type == "n"]
-            if holes:
+            if holes := [place for place, cell in stored.items() if cell.value is None and cell.data_type == "n"]:
                 sources = next(values for at, values in unevaluated if at == number)
-                for place in holes:
-                    row[place] = sources[place] if isinstance(sources[place], str) else ""
-            while row and row[-1] == "":
-                row.pop()
-            yield number, row
+                row |= {place: sources[place] for place in holes if isinstance(sources[place], str)}
+            yield number, {place: value for place, value in row.items() if value != ""}
 
 
 def _value(cell: Any) -> Any:
@@ -111,7 +162,7 @@ def write_workbook(file: BinaryIO, columns: Sequence[str], layout: Layout) -> It
                 else:
                     refused = text and _write_text(sheet, row, column, text)
                 if refused:
-                    raise TooLargeError(f"A sheet holds 1,048,576 rows and 16,384 columns. {_ELSEWHERE}")
+                    raise TooLargeError(f"A sheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns. {_ELSEWHERE}")
 
         write(layout.headings.get(name, name) for name in columns)
         sheet.freeze_panes(1, 0)

@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import pty
@@ -116,10 +115,28 @@ def test_the_encoding_option_lasts_for_one_command(bundle, tmp_path):
         classify(bundle, source)
 
 
-def test_a_header_alone_gives_a_header(bundle, tmp_path):
-    classify(bundle, support.write_csv(tmp_path / "in.csv", []), "--out", out := tmp_path / "out.csv")
-    (header,) = csv.reader(out.read_text().splitlines())
-    assert header[:3] == ["text", "label", "predicted_label"]
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no rows"),
+        ("text,label\n", "has no rows"),
+        ("text,foo\n,un\n", r"no text in 'text': the text is empty.*'foo'.*--text-column"),
+        ('[{"text": {"fr": "un"}}]', r"holds a list or an object.*'text\.fr'"),
+    ],
+)
+def test_a_run_that_classifies_nothing_fails_and_writes_nothing(bundle, tmp_path, content, message):
+    (source := tmp_path / "in").write_text(content)
+    with pytest.raises(InputError, match=message):
+        classify(bundle, source, "--out", tmp_path / "out.csv")
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_chunk_holds_fewer_rows_when_they_carry_nested_data(classifier, tmp_path, monkeypatch):
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 100_000)
+    record = {"text": "un", "history": [{"note": f"{number} " * 50} for number in range(200)]}
+    (source := tmp_path / "in.json").write_text(json.dumps([record] * 12))
+    with streaming.open_run(classifier, source, Columns(), None) as run:
+        assert max(len(chunk.answers) for chunk in run.chunks("full")) <= 3
 
 
 def test_the_input_is_never_replaced(bundle, unseen):

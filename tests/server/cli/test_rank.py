@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from typer.testing import CliRunner
 
 from affineur.cli import app, shortlist, streaming
 from affineur.errors import InputError
-from affineur.files import open_rows
+from affineur.files import Row, open_rows
 from affineur.selection import Pool, select
 from tests import support
 
@@ -17,11 +18,11 @@ def rank(*arguments):
     return [json.loads(line) for line in outcome.stdout.splitlines()]
 
 
-def streamed(pool, size=16):
-    """Cut a pool into chunks whose answers stand for their own row numbers."""
+def streamed(pool, size=16, cells=dict):
+    """Cut a pool into chunks whose answers stand for their rows."""
     for start in range(0, len(pool.margins), size):
         rows = np.arange(len(pool.margins))[start : start + size]
-        answers = [streaming.Answer(row, result=True) for row in rows.tolist()]
+        answers = [streaming.Answer(Row(row, "", cells(), "un", None, None), result=True) for row in rows.tolist()]
         yield streaming.Chunk(answers, Pool(pool.margins[rows], pool.entropies[rows], pool.vectors[rows]))
 
 
@@ -59,17 +60,30 @@ def test_without_k_every_row_is_written_and_blank_ones_come_last(bundle, tmp_pat
     ("strategy", "k"), [("margin", 7), ("margin", 60), ("margin", None), ("entropy", 7), ("margin-diversity", 7)]
 )
 def test_dropping_rows_early_changes_nothing(pool, strategy, k):
-    picked = [answer.row for answer in shortlist.ranked(streamed(pool), k, strategy, seed=0)]
+    picked = [answer.row.index for answer in shortlist.ranked(streamed(pool), k, strategy, seed=0)]
     assert picked == select(pool, k, strategy, np.random.default_rng(0)).tolist()
 
 
+def test_heavy_rows_wait_on_disk(pool, monkeypatch):
+    monkeypatch.setattr(shortlist, "SHORTLIST", 500)
+    chunks = streamed(pool, size=4, cells=lambda: {"history": [bytes(100_000)]})
+    tracemalloc.start()
+    try:
+        picked = list(shortlist.ranked(chunks, 7, "margin", seed=0))
+        assert tracemalloc.get_traced_memory()[1] < 10e6  # the rows take 50 MB
+    finally:
+        tracemalloc.stop()
+    assert [answer.row.index for answer in picked] == select(pool, 7, "margin", np.random.default_rng(0)).tolist()
+    assert picked[0].row.cells == {"history": [bytes(100_000)]}
+
+
 def test_diversity_remembers_the_start_of_a_long_file(pool):
-    picked = [answer.row for answer in shortlist.ranked(streamed(pool), 5, "diversity", seed=0)]
+    picked = [answer.row.index for answer in shortlist.ranked(streamed(pool), 5, "diversity", seed=0)]
     assert sorted(row // 100 for row in picked) == [0, 1, 2, 3, 4]
 
 
 def test_random_picks_favour_no_part_of_the_file(pool):
-    picked = [each.row for seed in range(100) for each in shortlist.ranked(streamed(pool), 10, "random", seed)]
+    picked = [each.row.index for seed in range(100) for each in shortlist.ranked(streamed(pool), 10, "random", seed)]
     assert np.bincount(np.array(picked) // 100) == pytest.approx([200] * 5, abs=50)
 
 
@@ -78,8 +92,10 @@ def test_a_seed_repeats_a_random_ranking(bundle, unseen):
     assert [line["index"] for line in first] == [line["index"] for line in again] != [line["index"] for line in other]
 
 
-def test_a_file_of_blank_texts_has_nothing_to_pick(bundle, tmp_path):
-    assert rank(bundle, support.write_csv(tmp_path / "t.csv", [("", "a")]), "-k", 3, "--strategy", "diversity") == []
+@pytest.mark.parametrize("options", [[], ["-k", 3, "--strategy", "diversity"]])
+def test_a_file_of_blank_texts_is_refused(bundle, tmp_path, options):
+    with pytest.raises(InputError, match="holds no text"):
+        rank(bundle, support.write_csv(tmp_path / "t.csv", [("", "a")]), *options)
 
 
 def test_diversity_without_k_is_refused_before_anything_is_loaded():

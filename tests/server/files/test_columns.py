@@ -1,7 +1,7 @@
 import pytest
 
 from affineur.errors import InputError
-from affineur.files import read_examples, read_texts
+from affineur.files import open_rows, read_examples, read_texts
 from affineur.texts import Columns
 
 MAIL = "Objet,Corps, CATEGORIE ,équipe\nPanne,Rien ne va,bug,n1\n,Sans objet,autre,n2\n"
@@ -57,3 +57,19 @@ def test_pairs_go_only_to_a_model_that_takes_them(saved):
 def test_predictions_are_not_obvious_labels(saved, columns):
     with pytest.raises(InputError, match="no obvious label"):
         read_examples(saved("t.csv", f"text,{columns}\nun,a,1,1,false\n"))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Summary,Issue key,Issue id,Description",
+        "Summary,Work item key,Ticket id,Description",
+        "Résumé,Clé de ticket,ID de ticket,Description",
+        "Zusammenfassung,Vorgangsschlüssel,Vorgangs-ID,Beschreibung",
+        "Resumen,Clave de incidencia,ID de la incidencia,Descripción",
+        "Resumo,Chave da item,ID da item,Descrição",
+    ],
+)
+def test_jiras_key_and_description_are_found_in_its_languages(saved, header):
+    with open_rows(saved("t.csv", f"{header}\nColis,SAV-1,10001,Il est perdu.\n")) as rows:
+        assert [(row.id, row.text) for row in rows] == [("SAV-1", "Il est perdu.")]

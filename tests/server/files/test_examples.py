@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from affineur.errors import InputError
 from affineur.files import read_examples, write_examples
+from affineur.targets import class_names
 from affineur.texts import Columns, Examples
 
 
@@ -23,6 +24,7 @@ def test_spellings_merge_into_the_commonest(labels_of):
 def test_labels_take_the_models_spelling(labels_of):
     assert labels_of([" refund", "IT", "it"], labels=["Refund", "IT", "it"]) == [("Refund",), ("IT",), ("it",)]
     assert labels_of([0, 1.0, "1", "label_0"], labels=["LABEL_0", "LABEL_1"]) == [(f"LABEL_{n}",) for n in "0110"]
+    assert labels_of(["0.0", "1.0"], labels=["0", "1"]) == [("0",), ("1",)]
 
 
 def test_unknown_labels_are_an_error_that_lists_both_sets(labels_of):
@@ -42,11 +44,89 @@ def test_a_file_without_examples_is_an_error(saved, content):
         read_examples(saved("t.csv", content))
 
 
-@pytest.mark.parametrize("cell", [["a", "b"], '["a", "b"]', "['a', 'b']", "a|b", "a, B", "a;b;a"])
+LISTS = [["a", "b"], '["a", "b"]', "['a', 'b']", "['a' 'b']", "('a', 'b')", "{'a', 'b'}", "{a,b}", "[a, b]"]
+SEPARATED = ["a|b", "a, B", "a;b;a", "a#b", "a;#b", "a\nb", "a\tb"]
+OBJECTS = [
+    [{"value": "a", "user_id": "x"}, {"value": "b", "status": "submitted"}, {"value": "c", "status": "discarded"}],
+    [{"value": ["a", "b"]}],
+    '[{"id": 4, "name": "a"}, {"id": 5, "name": "b"}]',
+    {"a": 1.0, "b": True, "c": 0},
+]
+
+
+@pytest.mark.parametrize("cell", [*LISTS, *SEPARATED, *OBJECTS], ids=str)
 def test_several_labels_need_a_multi_label_task(labels_of, cell):
-    assert labels_of(["a", "b", "", [], None, cell], multi_label=True) == [("a",), ("b",), (), (), ("a", "b")]
+    assert labels_of(["a", "b", cell], multi_label=True) == [("a",), ("b",), ("a", "b")]
     with pytest.raises(InputError, match=r"record 3 has several labels.*--multi-label"):
         labels_of(["a", "b", cell])
+
+
+def test_a_blank_cell_is_unlabelled_and_an_empty_list_is_no_label(saved):
+    examples = read_examples(saved("t.csv", "text,label\nun,a|b\ndeux,\ntrois, \nquatre,[]\n"), multi_label=True)
+    assert (examples.texts, examples.labels) == (["un", "quatre"], [("a", "b"), ()])
+
+
+def test_doccanos_separator_is_told_from_a_sign_in_a_name(labels_of):
+    cells = ["compte", "compte#urgent", "C#", "C##urgent", "bug #2", "Lent, autre#compte", "Lent, autre"]
+    assert labels_of(cells, multi_label=True) == [
+        ("compte",),
+        ("compte", "urgent"),
+        ("C#",),
+        ("C#", "urgent"),
+        ("bug #2",),
+        ("Lent, autre", "compte"),
+        ("Lent, autre",),
+    ]
+    assert labels_of(["compte", "niveau#1"]) == [("compte",), ("niveau#1",)]
+    with pytest.raises(InputError, match="several labels"):
+        labels_of(["compte", "compte#urgent"])
+
+
+@pytest.mark.parametrize("separator", [" ", "/", " + ", " & "])
+def test_a_doubtful_separator_splits_only_into_labels_that_stand_alone(labels_of, separator, capsys):
+    both, other = f"a{separator}b", f"a{separator}z"
+    assert labels_of(["a", "b", both, other], multi_label=True)[2:] == [("a", "b"), (other,)]
+    assert labels_of(["a", "b", both])[2] == (both,)
+    assert not capsys.readouterr().err
+    labels_of(["a", other], multi_label=True)
+    assert "no row has several labels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"id": 1},
+        {"name": "Sorte", "value": "a"},
+        [{"label": "a", "score": 0.9}, {"label": "b", "score": 0.1}],
+        [{"label": "PER", "start": 0, "end": 2}],
+        [[0, 2, "PER"]],
+        {"value": {"a": "b"}},
+        [0, 1, 0],
+        "[0 1 0]",
+    ],
+    ids=str,
+)
+def test_what_is_not_plainly_a_label_is_refused(labels_of, cell):
+    with pytest.raises(InputError, match="record 2: 'label' holds"):
+        labels_of(["a", cell], multi_label=True)
+
+
+def test_the_key_of_a_label_can_be_named(saved):
+    path = saved("t.json", [{"text": "un", "tags": [{"name": "Sorte", "value": "a"}, {"name": "Aire", "value": "b"}]}])
+    assert read_examples(path, Columns(label="tags.value"), multi_label=True).labels == [("a", "b")]
+
+
+def test_argillas_records_need_no_options(saved):
+    records = [{"fields": {"text": "un"}, "responses": {"label": [{"value": "a", "user_id": who} for who in "xy"]}}]
+    examples = read_examples(saved("t.json", [*records, {"fields": {"text": "deux"}, "responses": {}}]))
+    assert (examples.texts, examples.labels) == (["un"], [("a",)])
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "LABEL_{}"])
+def test_numbered_classes_are_in_the_order_of_their_numbers(spelling):
+    labels = [(spelling.format(number),) for number in (10, 2, 0, 1)] + [("autre",)]
+    expected = [*map(spelling.format, (0, 1, 2, 10)), "autre"]
+    assert class_names(Examples(list("abcde"), labels, Columns())) == expected
 
 
 def test_a_comma_may_be_part_of_one_label(labels_of):
@@ -68,7 +148,7 @@ COLUMNS = [
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data(), columns=st.sampled_from(COLUMNS), multi_label=st.booleans())
 def test_written_examples_read_back_the_same(tmp_path, extension, data, columns, multi_label):
-    label = st.sampled_from(["a", "b", "a,b", "c|d", "007", "=x", "[1]", "NA"])
+    label = st.sampled_from(["a", "b", "a,b", "c|d", "007", "=x", "[1]", "NA", "a b", "a#b", "('a',)"])
     labels = st.lists(label, max_size=3, unique=True).map(tuple) if multi_label else st.tuples(label)
     rows = data.draw(st.lists(st.tuples(TEXT | st.tuples(TEXT, TEXT) if columns.pair else TEXT, labels), min_size=1))
     examples = Examples([text for text, _ in rows], [each for _, each in rows], columns)

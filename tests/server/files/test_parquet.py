@@ -1,9 +1,60 @@
+import json
 from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
-from affineur.files import open_rows, parquet, write_rows
+from affineur.errors import InputError
+from affineur.files import open_rows, parquet, read_examples, write_rows
+from affineur.targets import class_names
+from affineur.texts import Columns
+
+CLASS_LABEL = {"names": ["retour", "compte", "panne"], "_type": "ClassLabel"}
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    """Save labels as the `datasets` library does, with their feature in the metadata."""
+
+    def save(feature, labels):
+        table = pa.table({"text": [f"texte {row}" for row in range(len(labels))], "sorte": labels})
+        features = {"text": {"dtype": "string", "_type": "Value"}, "sorte": feature}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        pq.write_table(table.replace_schema_metadata(metadata), tmp_path / "t.parquet")
+        return tmp_path / "t.parquet"
+
+    return save
+
+
+def test_class_numbers_take_their_names_and_keep_their_order(dataset):
+    examples = read_examples(dataset(CLASS_LABEL, [2, -1, 0, 1, None]))
+    assert examples.texts == ["texte 0", "texte 2", "texte 3"]
+    assert examples.labels == [("panne",), ("retour",), ("compte",)]
+    assert class_names(examples) == CLASS_LABEL["names"]
+
+
+@pytest.mark.parametrize(
+    "feature", [[CLASS_LABEL], *({"feature": CLASS_LABEL, "_type": kind} for kind in ("List", "LargeList", "Sequence"))]
+)
+def test_class_numbers_are_named_inside_lists(dataset, feature):
+    examples = read_examples(dataset(feature, [[0, 2], [], [-1], None]), multi_label=True)
+    assert examples.labels == [("retour", "panne"), ()]
+
+
+def test_class_numbers_are_named_inside_objects(dataset):
+    path = dataset({"feature": {"k": CLASS_LABEL}, "_type": "List"}, [[{"k": 1}]])
+    assert read_examples(path, Columns(label="sorte.k")).labels == [("compte",)]
+
+
+@pytest.mark.parametrize("labels", [["0", "1", "2"], ["LABEL_0", "LABEL_1", "LABEL_2"]])
+def test_a_model_with_numbered_classes_is_given_the_numbers(dataset, labels):
+    assert read_examples(dataset(CLASS_LABEL, [2, -1, 0]), labels=labels).labels == [(labels[2],), (labels[0],)]
+
+
+def test_a_number_with_no_name_is_refused(dataset):
+    with pytest.raises(InputError, match="row 2: 'sorte' holds the class '3', but the file names 3"):
+        read_examples(dataset(CLASS_LABEL, [0, 3]))
 
 
 def test_a_copy_keeps_values_and_their_kinds(tmp_path):

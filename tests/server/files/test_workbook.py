@@ -62,3 +62,17 @@ def test_a_truncated_download_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match="readable"):
         read_texts(path)
+
+
+@pytest.mark.parametrize(("stray", "width"), [("XFD1", 3), ("XFD4", 3), ("XFD70", 2), ("C70", 2)])
+def test_a_stray_cell_costs_one_column_at_most(tmp_path, capsys, stray, width):
+    book = openpyxl.Workbook()
+    for row in [["id", "text"], *([number, "un"] for number in range(80))]:
+        book.active.append(row)
+    book.active[stray] = "à voir"
+    book.save(path := tmp_path / "t.xlsx")
+    with open_rows(path) as rows:
+        found = list(rows)
+    assert [(row.text, len(row.cells)) for row in found] == [("un", width)] * 80
+    kept = "à voir" in [*rows.names, *found[2].cells.values()]
+    assert kept != (f"the first at {stray}" in capsys.readouterr().err)

@@ -1,0 +1,73 @@
+"""Label cells that hold lists and objects, as JSON does or as Python prints them."""
+
+import ast
+import json
+import re
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from affineur.errors import InputError
+from affineur.files.names import listing
+from affineur.files.table import as_text
+
+LabelCell = str | tuple[str, ...]
+"""The labels of a cell that lists them, or else its text, which may or may not need splitting."""
+
+_VALUE_KEYS = {"choices", "value", "name", "label", "labels"}
+_OTHER_TASKS = {"score", "probability", "start", "start_offset"}  # the keys of a prediction, or of a span
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+\b"""
+_NUMPY_ARRAY = re.compile(rf"\[\s*(?:{_ITEM})(?:\s+(?:{_ITEM}))+\s*\]")
+
+
+def parse_cell(value: Any) -> LabelCell | None:
+    """Return None for a cell that gives no answer. The `InputError` of one that cannot be read lacks its place."""
+    if isinstance(value, str):
+        value = _literal(value.strip())
+    if isinstance(value, dict) and (value := _object_value(value)) is None:
+        return None
+    if isinstance(value, list | tuple | set):
+        return _listed(sorted(value, key=as_text) if isinstance(value, set) else list(value))
+    return as_text(value).strip() or None
+
+
+def _literal(cell: str) -> Any:
+    """Return the list or the object that a text spells, or else the text."""
+    if not cell.startswith(("[", "{", "('", '("')) and cell != "()":
+        return cell
+    # NumPy prints no commas, and Python would read ['a' 'b'] as ['ab'].
+    code = f"[{','.join(re.findall(_ITEM, cell))}]" if _NUMPY_ARRAY.fullmatch(cell) else cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(code)
+    with suppress(*_NOT_A_LITERAL), warnings.catch_warnings(action="ignore"):  # it warns about backslashes
+        return ast.literal_eval(code)
+    return cell
+
+
+def _listed(items: list[Any]) -> tuple[str, ...] | None:
+    if len(items) > 2 and all(item in (0, 1) for item in items):
+        raise InputError("holds a row of 0 and 1, which does not name its labels. List the names of those that apply.")
+    answers = [_object_value(item) if isinstance(item, dict) else [item] for item in items]
+    if answers and all(answer is None for answer in answers):
+        return None
+    labels = [label for answer in answers if answer for label in answer]
+    if any(isinstance(label, list | tuple | set | dict) for label in labels):
+        raise InputError("holds nested lists or objects, such as spans. Give a list of the whole text's labels.")
+    return tuple(filter(None, (as_text(label).strip() for label in labels)))
+
+
+def _object_value(item: dict[Any, Any]) -> list[Any] | None:
+    """Return the labels of an object such as {"value": "refund"} or {"refund": true, "bug": false}."""
+    if item.get("status") in ("draft", "discarded"):  # Argilla's answers that were never submitted
+        return None
+    keys = _VALUE_KEYS.intersection(item)
+    if len(keys) == 1 and _OTHER_TASKS.isdisjoint(item):
+        value = item[keys.pop()]
+        return value if value is None or isinstance(value, list) else [value]
+    if not keys and "id" not in item and all(flag in (0, 1) for flag in item.values()):
+        return [label for label, flag in item.items() if flag]
+    raise InputError(
+        f"holds an object with the keys {listing(map(as_text, item))}, and no one of them is plainly its label. "
+        "Add the key to --label-column, as in labels.name, or write the labels as text."
+    )
