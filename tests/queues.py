@@ -8,7 +8,9 @@ from contextlib import closing, contextmanager
 import psycopg
 from starlette.testclient import TestClient
 
+from affineur.annotation import tables
 from affineur.annotation.options import QueueOptions
+from affineur.annotation.queue import on_lease
 from affineur.api.app import create_app
 from affineur.api.service import Service
 from affineur.api.settings import Settings
@@ -69,6 +71,16 @@ def lease(client, annotator="ana", k=10):
 
 def label(client, id_, value, annotator="ana"):
     return post(client, "labels", annotator=annotator, labels=[{"id": id_, "label": value}])
+
+
+def undo(client, id_, annotator="ana"):
+    return post(client, "labels", annotator=annotator, labels=[{"id": id_, "undo": True}])
+
+
+def expire(client):
+    """Let every lease run out."""
+    with served(client).queue.writing() as turn:
+        turn.connection.execute(tables.texts.update().where(on_lease(turn)).values(held_until=turn.now))
 
 
 def labelled(client, **query):

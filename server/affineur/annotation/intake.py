@@ -40,7 +40,7 @@ def add(turn: Turn, arrivals: Sequence[Item], *, capped: bool = True) -> Intake:
     for key, item in reversed(accepted):
         if key in stored and stored[key].collected:  # the caller's id says more than one made from the text
             turn.update_texts([ids[key]], item=item.id, collected=False)
-    sample.record(turn, [(ids[key], item.key) for key, item in accepted])
+    sample.record(turn, [(ids[key], item.key) for key, item in accepted], added=True)
     return intake
 
 
@@ -49,7 +49,8 @@ def collect(turn: Turn, arrivals: Sequence[Item]) -> None:
     digests = [digest(item.text) for item in arrivals]
     ids = {key: row.id for key, row in turn.texts_by_digest(digests).items()}
     # Draws come first, so that their texts are not the ones evicted.
-    sample.record(turn, [(ids[key], item.key) for key, item in zip(digests, arrivals, strict=True) if key in ids])
+    repeats = [(ids[key], item.key) for key, item in zip(digests, arrivals, strict=True) if key in ids]
+    sample.record(turn, repeats, added=False)
     new = [(key, item) for key, item in zip(digests, arrivals, strict=True) if key not in ids]
     taken = turn.texts_by_id([key.hex() for key, _ in new])  # as the id of some other text
     fresh = {key: Item(item.text, key.hex()) for key, item in new if key.hex() not in taken}
@@ -57,7 +58,7 @@ def collect(turn: Turn, arrivals: Sequence[Item]) -> None:
     fitting = dict(list(fresh.items())[: max(0, turn.state.capacity - turn.state.pending)])
     ids = _insert_texts(turn, fitting, collected=True)
     _insert_items(turn, [(ids[key], item) for key, item in fitting.items()])
-    sample.record(turn, [(ids[key], item.key) for key, item in new if key in ids])
+    sample.record(turn, [(ids[key], item.key) for key, item in new if key in ids], added=False)
     turn.increase(dropped=sum(key not in ids for key, _ in new))
 
 

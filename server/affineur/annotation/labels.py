@@ -1,14 +1,19 @@
-"""Annotators' answers. None is overwritten: a text's label is the latest one that has not been withdrawn."""
+"""Annotators' answers. None is overwritten: a text's label is the latest one that has not been withdrawn.
 
-from collections.abc import Iterator, Sequence
+A late answer, to a text that somebody else labelled while it was in hand, waits for the others to be withdrawn.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from affineur.annotation import handouts
 from affineur.annotation.database import batches
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.queue import Queue, Row, Turn, with_metadata
-from affineur.annotation.records import Answer, Labelled, Origin, PastAnswer
+from affineur.annotation.queue import Queue, Row, Turn, on_lease, with_metadata
+from affineur.annotation.records import Answer, Labelled, Origin, PastAnswer, Receipt
 from affineur.annotation.tables import answers, items, shortlist, texts
 from affineur.errors import InputError, NotFoundError
 from affineur.files.names import listing
@@ -18,13 +23,30 @@ CURRENT = texts.join(answers, answers.c.id == texts.c.answer_id)
 """Labelled texts, each with the answer that is its label."""
 
 
-def record(turn: Turn, annotator: str, given: Sequence[Answer], lease_seconds: float) -> int:
-    """Store answers, whether or not their leases still run. Return how many said something new."""
-    found = turn.texts_by_id([answer.id for answer in given])
-    for at, answer in enumerate(given):
-        _check(turn, f"labels[{at}]", answer, answer.id in found)
-    latest = {found[answer.id].id: answer for answer in given}  # so that replaying a request changes nothing
-    return sum(_apply(turn, annotator, answer, found[answer.id], lease_seconds) for answer in latest.values())
+def record(turn: Turn, annotator: str, given: Mapping[int, Answer], lease_seconds: float) -> Receipt:
+    """Store answers, whether or not their leases still run. Their keys are their places in the request."""
+    found = turn.texts_by_id([answer.id for answer in given.values()])
+    by_text = defaultdict[int, list[Answer]](list)
+    for at, each in given.items():
+        _check(turn, f"labels[{at}]", each, each.id in found)
+        by_text[found[each.id].id].append(each)
+    receipt = Receipt()
+    for said in by_text.values():
+        undo, answer = _net_effect(said)
+        text = found[said[-1].id]
+        if answer is None:
+            receipt.recorded += _undo(turn, annotator, text, lease_seconds)
+            if not turn.surviving([text.id], on_lease(turn), texts.c.holder == annotator):
+                receipt.lost.append(said[-1].id)
+            continue
+        if not _is_retry(turn, annotator, answer, text):
+            if undo:
+                _undo(turn, annotator, text, lease_seconds)
+            _answer(turn, annotator, answer, text.id)
+            receipt.recorded += 1
+        if _is_superseded(turn, annotator, text.id):
+            receipt.superseded.append(answer.id)
+    return receipt
 
 
 def withdraw_sources(turn: Turn, sources: Sequence[str]) -> int:
@@ -81,42 +103,94 @@ def _check(turn: Turn, place: str, answer: Answer, exists: bool) -> None:
         raise InputError(f"{place}: this task takes one label for each text. Nothing was saved.")
 
 
-def _apply(turn: Turn, annotator: str, answer: Answer, text: Row, lease_seconds: float) -> bool:
-    mine = (answers.c.text_id == text.id) & (answers.c.annotator == annotator)
-    free = text.holder == annotator or (text.held_until or 0) <= turn.now
-    if answer.kind == "undo":
-        undone = _withdraw(turn, mine)
-        if undone and free and turn.surviving([text.id], texts.c.answer_id.is_(None)):
-            turn.update_texts([text.id], holder=annotator, held_until=turn.now + lease_seconds)
-        return bool(undone)
-    said = {"kind": answer.kind, "labels": sorted(set(answer.labels)), "source": answer.source}
-    earlier = sa.select(*answers.c[tuple(said)]).where(mine, ~answers.c.withdrawn)
-    if [row._asdict() for row in turn.rows(earlier.order_by(answers.c.id.desc()).limit(1))] == [said]:
+def _net_effect(said: Sequence[Answer]) -> tuple[bool, Answer | None]:
+    """Reduce a request's answers about one text to an undo and one answer, so that replaying it changes nothing."""
+    undo, last = False, None
+    for answer in said:
+        if answer.kind == "undo":
+            undo, last = True, None
+        elif answer.kind != "skip" or last is None:  # a skip takes no label away
+            last = answer
+    return undo, last
+
+
+def _last_answer(turn: Turn, annotator: str, text_id: int) -> Row | None:
+    query = answers.select().where(_by(annotator, text_id), ~answers.c.withdrawn)
+    return turn.connection.execute(query.order_by(answers.c.id.desc()).limit(1)).first()
+
+
+def _is_retry(turn: Turn, annotator: str, answer: Answer, text: Row) -> bool:
+    last = _last_answer(turn, annotator, text.id)
+    if last is None or (answer.replace and last.late):
         return False
-    origin = "audit" if text.audit else "active"
-    insert = answers.insert().values(text_id=text.id, annotator=annotator, origin=origin, at=turn.now, **said)
-    [answer_id] = turn.values(insert.returning(answers.c.id))
+    return (last.kind, last.labels, last.source) == (answer.kind, sorted(set(answer.labels)), answer.source)
+
+
+def _is_superseded(turn: Turn, annotator: str, text_id: int) -> bool:
+    last = _last_answer(turn, annotator, text_id)
+    return bool(last and last.late and turn.surviving([text_id], texts.c.answer_id != last.id))
+
+
+def _answer(turn: Turn, annotator: str, answer: Answer, text_id: int) -> None:
+    source = texts.outerjoin(answers, answers.c.id == texts.c.answer_id)
+    query = sa.select(texts.c.audit, texts.c.holder, answers.c.annotator.label("labeller")).select_from(source)
+    [text] = turn.rows(query.where(texts.c.id == text_id))
+    in_hand = handouts.find(turn, annotator, [text_id]).get(text_id, False)
+    overtaken = in_hand and text.labeller not in (None, annotator)
+    row = {
+        "text_id": text_id,
+        "annotator": annotator,
+        "kind": answer.kind,
+        "labels": sorted(set(answer.labels)),
+        "origin": "audit" if text.audit else "active",
+        "source": answer.source,
+        "at": turn.now,
+        "late": overtaken and answer.kind != "skip" and not answer.replace,
+    }
+    turn.insert(answers, [row])
+    handouts.mark(turn, annotator, [text_id], awaited=False)
+    if answer.kind != "skip" or text.holder == annotator:
+        turn.update_texts([text_id], held_until=turn.now)
     if answer.kind != "skip":
-        turn.update_texts([text.id], answer_id=answer_id, held_until=turn.now)
-        turn.connection.execute(shortlist.delete().where(shortlist.c.text_id == text.id))
-        turn.increase(pending=-(text.answer_id is None), unlearnt=1)
-    elif free:
-        turn.update_texts([text.id], held_until=turn.now)
+        _settle(turn, text_id)
+        turn.connection.execute(shortlist.delete().where(shortlist.c.text_id == text_id))
+
+
+def _undo(turn: Turn, annotator: str, text: Row, lease_seconds: float) -> bool:
+    """Withdraw an annotator's answers, and lease the text to them again unless it has gone to somebody else."""
+    if not _withdraw(turn, _by(annotator, text.id)):
+        return False
+    free = text.holder == annotator or (text.held_until or 0) <= turn.now
+    if free and turn.surviving([text.id], texts.c.answer_id.is_(None)):
+        handouts.hold(turn, annotator, [text.id], turn.now + lease_seconds)
+    else:
+        handouts.mark(turn, annotator, [text.id], awaited=True)
     return True
 
 
 def _withdraw(turn: Turn, which: sa.ColumnElement[bool]) -> int:
-    """Withdraw answers. Each of their texts falls back on its previous label, or returns to the pool."""
+    """Withdraw answers. Each of their texts falls back on another label, or returns to the pool."""
     change = answers.update().where(which, ~answers.c.withdrawn).values(withdrawn=True)
     ids = set(turn.values(change.returning(answers.c.text_id)))
     for text_id in ids:
-        standing = (answers.c.text_id == text_id) & (answers.c.kind != "skip") & ~answers.c.withdrawn
-        [before] = turn.values(sa.select(texts.c.answer_id).where(texts.c.id == text_id))
-        [after] = turn.values(sa.select(sa.func.max(answers.c.id)).where(standing))
-        turn.update_texts([text_id], answer_id=after)
-        returned = before is not None and after is None
-        turn.increase(pending=int(returned), unlearnt=int(before != after))
+        _settle(turn, text_id)
     return len(ids)
+
+
+def _settle(turn: Turn, text_id: int) -> None:
+    """Give a text the label that its answers call for."""
+    standing = (answers.c.text_id == text_id) & (answers.c.kind != "skip") & ~answers.c.withdrawn
+    earliest_late = sa.case((answers.c.late, answers.c.id), else_=0)
+    ranked = sa.select(answers.c.id).where(standing).order_by(earliest_late, answers.c.id.desc())
+    after = turn.connection.scalar(ranked.limit(1))
+    before = turn.connection.scalar(sa.select(texts.c.answer_id).where(texts.c.id == text_id))
+    if after != before:
+        turn.update_texts([text_id], answer_id=after)
+        turn.increase(pending=(after is None) - (before is None), unlearnt=1)
+
+
+def _by(annotator: str, text_id: int) -> sa.ColumnElement[bool]:
+    return (answers.c.text_id == text_id) & (answers.c.annotator == annotator)
 
 
 def _labelled(row: Row, names: LabelList, multi_label: bool) -> Labelled:

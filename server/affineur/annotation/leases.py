@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import numpy as np
 import sqlalchemy as sa
 
-from affineur.annotation import sample, scoring
+from affineur.annotation import handouts, sample, scoring
 from affineur.annotation.options import AUDIT_SHARE
 from affineur.annotation.queue import Turn, on_lease, with_metadata
-from affineur.annotation.records import Lease
+from affineur.annotation.records import Lease, Renewal
 from affineur.annotation.tables import answers, items, shortlist, texts
 from affineur.results import Candidate
 
@@ -21,7 +21,8 @@ def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: n
     until, available = turn.now + seconds, _available(turn, annotator)
 
     def hold(ids: list[int], audit: bool) -> list[int]:
-        turn.update_texts(ids, holder=annotator, held_until=until, audit=audit)
+        handouts.hold(turn, annotator, ids, until)
+        turn.update_texts(ids, audit=audit)
         return ids
 
     audited = hold(sample.take(turn, int(k * AUDIT_SHARE + rng.random()), available), audit=True)
@@ -40,9 +41,28 @@ def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: n
     return [Lease(row.item, row.text, row.text_pair, row.metadata, tops.get(row.id), expiry) for row in rows]
 
 
+def renew(turn: Turn, annotator: str, ids: Sequence[str], top_k: int, seconds: float) -> Renewal:
+    """Extend an annotator's leases. One that has ended starts again, unless its text has gone to somebody else."""
+    found = turn.texts_by_id(ids)
+    handed = handouts.find(turn, annotator, [row.id for row in found.values()])
+    still_held = on_lease(turn) & (texts.c.holder == annotator)
+    kept = turn.surviving(list(handed), still_held | _available(turn, annotator))
+    handouts.hold(turn, annotator, list(kept), turn.now + seconds)
+    renewed = {id_: found[id_] for id_ in ids if id_ in found and found[id_].id in kept}
+    tops = _suggestions(turn, [row.id for row in renewed.values() if not row.audit], top_k)
+    return Renewal(
+        renewed=list(renewed),
+        lost=[id_ for id_ in dict.fromkeys(ids) if id_ not in renewed],
+        lease_seconds=seconds,
+        top={id_: tops[row.id] for id_, row in renewed.items() if not row.audit},
+    )
+
+
 def release(turn: Turn, annotator: str, ids: Sequence[str]) -> int:
     """End an annotator's leases early, and return how many there were."""
-    mine = {row.id for row in turn.texts_by_id(ids).values() if row.holder == annotator and row.held_until > turn.now}
+    found = turn.texts_by_id(ids).values()
+    handouts.mark(turn, annotator, [row.id for row in found], awaited=False)
+    mine = {row.id for row in found if row.holder == annotator and row.held_until > turn.now}
     turn.update_texts(list(mine), held_until=turn.now)
     turn.increase(unranked=len(mine))
     return len(mine)

@@ -28,6 +28,7 @@ class Scorer:
     labels: list[str]  # the queue's present name for each logit, so merged ones repeat; none without a head
     temperatures: Floats
     thresholds: Floats | None
+    last_answer: int  # the id of the last one that may have trained it
 
     def logits(self, stored: Sequence[bytes]) -> Floats:
         return np.frombuffer(b"".join(stored), "<f4").reshape(len(stored), len(self.labels))
@@ -105,7 +106,7 @@ class Turn:
             return None
         thresholds = None if row.thresholds is None else np.array(row.thresholds)
         labels = list(map(self.labels.current, row.labels))
-        return Scorer(row.id, row.version, labels, np.array(row.temperatures), thresholds)
+        return Scorer(row.id, row.version, labels, np.array(row.temperatures), thresholds, row.last_answer)
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,17 @@ class Evidence:
     leased: list[Row]
     labelled: list[Row]
     answers: list[list[str]]  # of `labelled`; an empty one is "none of these"
+    audit: list[Row]  # on which the head is tested; it is not given their labels
+    suggest: bool  # there are enough labels for that
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The last two are None until the head makes suggestions."""
+
     rows: Ints  # of the pool, best first
-    chances: Floats | None = None  # [rows, labels], once the head has learnt enough to make suggestions
+    chances: Floats | None = None  # [rows + leased, labels]
+    audit_guesses: list[str] | None = None  # its first suggestion for each audit text
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Memory:
 def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tuple[Ranking, Memory | None]:
     """Refit the head on the labels so far, and let it choose the next `size` texts of the pool."""
     scorer, labels = evidence.scorer, evidence.labels.labels
-    if not evidence.pool:
+    if not evidence.pool and (scorer.thresholds is not None or not evidence.labelled):
         return Ranking(np.empty(0, np.int64)), memory
     if scorer.thresholds is not None:
         return _without_head(evidence, size, seed), None
@@ -55,16 +60,28 @@ def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tup
     else:
         texts, space, previous = len(rows), learner.fit_space(vectors), None
     targets = np.array([index[answer[0]] if answer else len(labels) for answer in evidence.answers], np.int64)
-    classes, prior = max(len(labels), int(targets.max(initial=0)) + 1), None
-    if scorer.labels:
-        probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in rows]))
-        prior = learner.log_prior(probabilities, np.array([index[label] for label in scorer.labels]), classes)
-    points, first, second = learner.Points(space.project(vectors), prior), len(evidence.pool), len(rows) - len(targets)
+    classes = max(len(labels), int(targets.max(initial=0)) + 1)
+
+    def as_points(scored: Sequence[Row], scored_vectors: Floats) -> learner.Points:
+        if not scorer.labels:
+            return learner.Points(space.project(scored_vectors))
+        probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in scored]))
+        columns = np.array([index[label] for label in scorer.labels])
+        return learner.Points(space.project(scored_vectors), learner.log_prior(probabilities, columns, classes))
+
+    points = as_points(rows, vectors)
+    first, second = len(evidence.pool), len(rows) - len(targets)
     head = learner.refit(points[second:], targets, classes, previous)
     picked = learner.shortlist(head, points[:first], size, points[first:second], seed)
-    suggests = head.trusted and len(targets) >= learner.MIN_LABELS
-    chances = head.probabilities(points[picked])[:, : len(labels)] if suggests else None
-    return Ranking(picked, chances), Memory(task, texts, space, head)
+    memory = Memory(task, texts, space, head)
+    if not evidence.suggest or not evidence.labelled:
+        return Ranking(picked), memory
+    chances = head.probabilities(points[np.r_[picked, first:second]])[:, : len(labels)]
+    guesses = []
+    if evidence.audit:
+        tested = head.probabilities(as_points(evidence.audit, _vectors(scorer, evidence.audit)))
+        guesses = [labels[at] for at in tested[:, : len(labels)].argmax(1)]
+    return Ranking(picked, chances, guesses), memory
 
 
 def _without_head(evidence: Evidence, size: int, seed: int) -> Ranking:

@@ -55,6 +55,24 @@ class Answer:
     kind: Kind
     labels: tuple[str, ...] = ()
     source: str | None = None  # the annotation of another tool that this mirrors
+    replace: bool = False  # even a label that somebody else gave while the text was in hand
+
+
+@dataclass
+class Receipt:
+    """What became of some answers."""
+
+    recorded: int = 0  # that said something new
+    superseded: list[str] = field(default_factory=list)  # kept in the history, but somebody else's label stands
+    lost: list[str] = field(default_factory=list)  # undone, but somebody else holds or has labelled the text
+
+
+@dataclass(frozen=True)
+class Renewal:
+    renewed: list[str]
+    lost: list[str]  # erased, labelled, skipped, or held by somebody else
+    lease_seconds: float
+    top: dict[str, list[Candidate]]  # the present suggestions for the renewed texts, audit ones aside
 
 
 @dataclass(frozen=True)
@@ -94,9 +112,20 @@ class Audit:
     draws: int  # that have a label; a text counts as often as it was drawn
     texts: int
     unanswered: int  # handed out, and then skipped, abandoned or still in hand
+    left_out: int = 0  # that trained the model, or date from when labels by id took texts out of the sample
     accuracy: float | None = None
     accuracy_interval: tuple[float, float] | None = None  # 95 %
     calibration: Calibrated | None = None
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """Where the `top` of a lease comes from, and how often its first label is right."""
+
+    source: Literal["model", "learner"] | None
+    labels_needed: int  # before there is a source
+    accuracy: float | None
+    judged_on: int  # audit draws
 
 
 @dataclass(frozen=True)
@@ -123,6 +152,7 @@ class Stats:
     by_annotator: dict[str, int]
     collected: Collected
     audit: Audit
+    suggestions: Suggestions
 
 
 def digest(text: Text) -> bytes:

@@ -17,11 +17,12 @@ RESERVE = 2000  # draws kept waiting for an annotator
 SAMPLED = sa.exists().where(draws.c.text_id == texts.c.id).correlate(texts)
 
 
-def record(turn: Turn, arrivals: Sequence[tuple[int, float | None]]) -> None:
+def record(turn: Turn, arrivals: Sequence[tuple[int, float | None]], *, added: bool) -> None:
     """Offer (text, key) pairs to the sample."""
     cutoff = turn.state.audit_cutoff
     drawn = [(text_id, key) for text_id, key in arrivals if key is not None and key < cutoff]
-    turn.insert(draws, [{"queue_id": turn.queue_id, "text_id": text_id, "key": key} for text_id, key in drawn])
+    shared = {"queue_id": turn.queue_id, "at": turn.now, "added": added}
+    turn.insert(draws, [shared | {"text_id": text_id, "key": key} for text_id, key in drawn])
     if not drawn and cutoff == AUDIT_SHARE:
         return
     reserve = max(1, min(RESERVE, turn.state.capacity // 4))

@@ -24,6 +24,8 @@ from affineur.annotation.records import (
     Lease,
     Origin,
     PastAnswer,
+    Receipt,
+    Renewal,
     Stats,
     digest,
     traffic,
@@ -98,27 +100,36 @@ class ServedQueue:
     def lease(self, annotator: str, k: int, top_k: int) -> list[Lease]:
         with self.queue.reading() as turn:
             short, first = shortlist.free(turn) < k, not leases.in_use(turn)
+            due = shortlist.suggestions_are_due(turn)
         if short:  # the background work has not caught up with a new model or a new file
             self.score(CHUNK, Priority.BULK)
-        if short or first:  # it leaves the shortlist alone while nobody annotates
+        if short or first or due:  # it leaves the shortlist alone while nobody annotates
             self.rank()
         with self.queue.writing() as turn:
             return leases.lease(turn, annotator, k, top_k, self._options.lease_seconds, np.random.default_rng())
+
+    def renew(self, annotator: str, ids: Sequence[str], top_k: int) -> Renewal:
+        with self.queue.reading() as turn:
+            due = shortlist.suggestions_are_due(turn)
+        if due:
+            self.rank()
+        with self.queue.writing() as turn:
+            return leases.renew(turn, annotator, ids, top_k, self._options.lease_seconds)
 
     def release(self, annotator: str, ids: Sequence[str]) -> int:
         with self.queue.writing() as turn:
             return leases.release(turn, annotator, ids)
 
-    def answer(self, annotator: str, answers: Sequence[Answer]) -> int:
+    def answer(self, annotator: str, answers: Sequence[Answer]) -> Receipt:
         with self.queue.writing() as turn:
-            return labels.record(turn, annotator, answers, self._options.lease_seconds)
+            return labels.record(turn, annotator, dict(enumerate(answers)), self._options.lease_seconds)
 
     def mirror(self, annotator: str, item: Item, answer: Answer) -> int:
         """Store an answer given in another tool, with its text if that is new. It is no part of the traffic."""
         with self.queue.writing() as turn:
             if intake.add(turn, [item], capped=False).conflicts:
                 raise ConflictError(f"The id {item.id!r} already has another text. Erase that one first.")
-            return labels.record(turn, annotator, [answer], self._options.lease_seconds)
+            return labels.record(turn, annotator, {0: answer}, self._options.lease_seconds).recorded
 
     def withdraw(self, sources: Sequence[str]) -> int:
         with self.queue.writing() as turn:

@@ -3,15 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
 
-from affineur.annotation import leases, scoring
+from affineur.annotation import audit, leases, scoring, shortlist
 from affineur.annotation.labels import CURRENT, has_label
 from affineur.annotation.queue import Row, Scorer, Turn
-from affineur.annotation.records import Audit, Calibrated, Collected, Stats
-from affineur.annotation.tables import answers, draws, scores, texts
+from affineur.annotation.records import Audit, Calibrated, Collected, Stats, Suggestions
+from affineur.annotation.tables import answers, draws, texts
 from affineur.arrays import Flags, Floats
 from affineur.evaluation import calibration_error, reliability
 from affineur.probabilities import decide
@@ -31,6 +32,7 @@ def stats(turn: Turn) -> Stats:
         annotators[annotator] += count
         by_label.update(dict.fromkeys(names := turn.labels.currents(json.loads(chosen)), count))
         none += 0 if names else count
+    of_model = _audit(turn)
     return Stats(
         queue=state.name,
         model=turn.scorer.version if turn.scorer else None,
@@ -46,7 +48,8 @@ def stats(turn: Turn) -> Stats:
         by_label=dict(by_label.most_common()),
         by_annotator=dict(annotators.most_common()),
         collected=Collected(state.seen, state.dropped, state.evicted),
-        audit=_audit(turn),
+        audit=of_model,
+        suggestions=_suggestions(turn, of_model),
     )
 
 
@@ -69,17 +72,29 @@ def calibration(probabilities: Floats, right: Flags) -> Calibrated:
 def _audit(turn: Turn) -> Audit:
     taken = (draws.c.queue_id == turn.queue_id) & draws.c.taken
     unanswered = turn.count(draws.join(texts), taken, texts.c.answer_id.is_(None))
-    source = draws.join(CURRENT, texts.c.id == draws.c.text_id).join(scores, scores.c.text_id == texts.c.id)
-    query = sa.select(texts.c.id, answers.c.labels, scores.c.model_id, scores.c.logits).select_from(source)
-    rows = [row for row in turn.rows(query.where(taken)) if row.model_id == turn.state.model_id]
-    scorer, distinct = turn.scorer, len({row.id for row in rows})
-    if not rows or scorer is None or not scorer.labels:
-        return Audit(len(rows), distinct, unanswered)
-    right, announced, came_true = _judge(scorer, rows, [turn.labels.currents(row.labels) for row in rows])
-    calibrated = calibration(announced, came_true) if distinct >= MIN_CALIBRATION_TEXTS else None
-    return Audit(
-        len(rows), distinct, unanswered, float(right.mean()), interval(int(right.sum()), len(rows)), calibrated
+    scorer, answered = turn.scorer, audit.answered(turn)
+    rows = audit.fair(answered, scorer.last_answer if scorer and scorer.labels else 0)
+    counted = Audit(len(rows), len({row.text_id for row in rows}), unanswered, left_out=len(answered) - len(rows))
+    scored = [row for row in rows if row.logits is not None]  # a text on which the model fails is a mistake
+    if not scored or scorer is None or not scorer.labels:
+        return counted
+    right, announced, came_true = _judge(scorer, scored, [turn.labels.currents(row.labels) for row in scored])
+    return replace(
+        counted,
+        accuracy=int(right.sum()) / len(rows),
+        accuracy_interval=interval(int(right.sum()), len(rows)),
+        calibration=calibration(announced, came_true) if counted.texts >= MIN_CALIBRATION_TEXTS else None,
     )
+
+
+def _suggestions(turn: Turn, of_model: Audit) -> Suggestions:
+    state = turn.state
+    if turn.scorer and turn.scorer.labels and not state.suggesting:
+        return Suggestions("model", 0, of_model.accuracy, of_model.draws)
+    if not state.suggesting and (needed := shortlist.labels_needed(turn)):
+        return Suggestions(None, needed, None, 0)
+    accuracy = state.learner_right / state.learner_judged if state.learner_judged else None
+    return Suggestions("learner", 0, accuracy, state.learner_judged)
 
 
 def _judge(scorer: Scorer, rows: Sequence[Row], truths: list[list[str]]) -> tuple[Flags, Floats, Flags]:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 Id = BigInteger().with_variant(Integer, "sqlite")
 metadata = MetaData()
@@ -47,10 +47,14 @@ queues = Table(
     _required("pending", BigInteger, default=0),  # texts without a label
     _required("audit_cutoff", Double),  # traffic with a key under this joins the audit sample
     _required("scored_to", BigInteger, default=0),  # texts up to this id have a score from the model
+    Column("margins_to", BigInteger),  # after a calibration, the margins of texts past this id are the former ones
     _required("unranked", BigInteger, default=0),  # scores stored since the shortlist was built
     _required("unlearnt", BigInteger, default=0),  # labels given or withdrawn since then
     _required("ranked_at", Double, default=0),
     _required("shortlisted", BigInteger, default=0),  # its length at the time
+    _required("suggesting", Boolean, default=False),  # the shortlist holds the learner's suggestions
+    _required("learner_judged", BigInteger, default=0),  # audit draws on which it was tested at the time
+    _required("learner_right", BigInteger, default=0),
     Column("leader", Text),  # the replica that does the background work
     _required("led_until", Double, default=0),
     _required("seen", BigInteger, default=0),
@@ -58,7 +62,7 @@ queues = Table(
     _required("evicted", BigInteger, default=0),
 )
 
-# All that it takes to read a model's logits without its bundle.
+# All that it takes to read a model's logits without its bundle. A new calibration changes its row, and adds none.
 models = Table(
     "models",
     metadata,
@@ -70,7 +74,9 @@ models = Table(
     _required("temperatures", JSON),
     Column("thresholds", JSON(none_as_null=True)),
     _required("file_columns", JSON),
-    Index("models_by_version", "queue_id", "version", unique=True),
+    Column("truncation", Text),  # which tokens of a long text it reads; null in a row from schema 0001
+    _required("lineage", JSON, default=[]),  # the ids of its ancestors
+    _required("last_answer", BigInteger, default=0),  # when these weights joined: later answers cannot have trained it
 )
 
 texts = Table(
@@ -114,7 +120,19 @@ scores = Table(
     _required("margin", Double),
     _required("logits", LargeBinary),  # float32, at full depth
     Column("vector", LargeBinary),  # float16; null if the graph gives none
+    _required("learnt", Boolean, default=False),  # its bundle records that this text trained it
     Index("scores_by_margin", "model_id", "margin", "text_id"),
+)
+
+# Texts that a model could not score.
+failures = Table("failures", metadata, _child_of("text", primary_key=True), _child_of("model"))
+
+handouts = Table(
+    "handouts",
+    metadata,
+    _child_of("text", primary_key=True),
+    Column("annotator", Text, primary_key=True),
+    _required("awaited", Boolean),  # they have neither answered nor given the text back
 )
 
 shortlist = Table(
@@ -136,6 +154,8 @@ draws = Table(
     _child_of("text"),
     _required("key", Double),
     _required("taken", Boolean, default=False),  # its turn has come, so it counts in the estimates
+    _required("at", Double),
+    _required("added", Boolean),  # rather than classified
     Index("draws_by_key", "queue_id", "key"),
     Index("draws_by_text", "text_id"),
 )
@@ -152,7 +172,28 @@ answers = Table(
     Column("source", Text),
     _required("at", Double),
     _required("withdrawn", Boolean, default=False),
+    _required("late", Boolean, default=False),  # somebody else had labelled the text while it was in hand
     Index("answers_by_text", "text_id"),
     Index("answers_by_source", "source"),
     sqlite_autoincrement=True,
+)
+
+# The latest live traffic, whether or not its texts were kept.
+classified = Table(
+    "classified",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _child_of("queue"),
+    _required("fingerprints", LargeBinary),  # a block of them, end to end
+    Index("classified_by_age", "queue_id", "id"),
+)
+
+# The latest erasures, so that no server stores a copy that it had buffered.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("fingerprint", LargeBinary),
+    _required("at", Double),
+    Index("erasures_by_time", "at"),
 )

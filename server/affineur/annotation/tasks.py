@@ -13,7 +13,7 @@ from affineur.annotation.label_list import LabelList
 from affineur.annotation.options import AUDIT_SHARE, DEFAULT_CAPACITY, LEADER_SECONDS
 from affineur.annotation.queue import Queue, Row, Turn
 from affineur.annotation.records import name_fault
-from affineur.annotation.tables import models, queues
+from affineur.annotation.tables import answers, models, queues
 from affineur.bundle import Bundle
 from affineur.calibration import temperature_table
 from affineur.choices import Device
@@ -131,6 +131,7 @@ def _insert_model(turn: Turn, bundle: Bundle, device: Device) -> int:
         temperatures=temperature_table(variant.calibration.temperatures, layers)[layers].tolist(),
         thresholds=manifest.label_thresholds if manifest.task == "multi-label" else None,
         file_columns=asdict(manifest.columns),
+        last_answer=sa.select(sa.func.coalesce(sa.func.max(answers.c.id), 0)).scalar_subquery(),
     )
     return int(turn.connection.execute(model.returning(models.c.id)).scalar_one())
 

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
-from affineur.annotation.records import Origin, Stats
+from affineur.annotation.records import Origin, Renewal, Stats
 from affineur.api import queue_schemas as schemas
 from affineur.api.exchange import read_json, takes
 from affineur.api.problems import documented
@@ -50,6 +50,14 @@ async def lease(request: Request) -> schemas.LeasesResponse:
     return schemas.LeasesResponse(items=leases)
 
 
+@router.post("/renewals", responses=BODY_FAILURES, openapi_extra=takes(schemas.RenewalsRequest))
+@needs("annotate")
+async def renew(request: Request) -> Renewal:
+    """Keep texts for longer. A lease that has run out starts again, unless its text has gone to somebody else."""
+    body = await read_json(request, schemas.RenewalsRequest)
+    return await on_queue(request, lambda queue: queue.renew(body.annotator, body.ids, body.top_k))
+
+
 @router.post("/releases", responses=BODY_FAILURES, openapi_extra=takes(schemas.ReleasesRequest))
 @needs("annotate")
 async def release(request: Request) -> schemas.ReleasesResponse:
@@ -64,8 +72,8 @@ async def label(request: Request) -> schemas.LabelsResponse:
     """Label, correct, skip or undo: all of them, or none. Sending them again changes nothing."""
     body = await read_json(request, schemas.LabelsRequest)
     answers = [given.as_answer() for given in body.labels]
-    recorded = await on_queue(request, lambda queue: queue.answer(body.annotator, answers))
-    return schemas.LabelsResponse(recorded=recorded, unchanged=len(answers) - recorded)
+    receipt = await on_queue(request, lambda queue: queue.answer(body.annotator, answers))
+    return schemas.LabelsResponse(**vars(receipt), unchanged=len(answers) - receipt.recorded)
 
 
 @router.get(

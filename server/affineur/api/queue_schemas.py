@@ -59,6 +59,7 @@ class GivenLabel(Body):
     label: str | list[str] | None = Field(None, description="A list in a multi-label task. Null skips the text.")
     none: bool = Field(False, description="None of the labels fits.")
     undo: bool = Field(False, description="Withdraw this annotator's answers about the text, and lease it to them.")
+    replace: bool = Field(False, description="Replace even a label that somebody gave while the text was in hand.")
 
     @model_validator(mode="after")
     def _one_thing(self) -> Self:
@@ -69,9 +70,9 @@ class GivenLabel(Body):
 
     def as_answer(self) -> Answer:
         if self.label is None:
-            return Answer(self.id, "undo" if self.undo else "none" if self.none else "skip")
+            return Answer(self.id, "undo" if self.undo else "none" if self.none else "skip", replace=self.replace)
         labels = (self.label,) if isinstance(self.label, str) else tuple(self.label)
-        return Answer(self.id, "label" if labels else "none", labels)
+        return Answer(self.id, "label" if labels else "none", labels, replace=self.replace)
 
 
 class LabelsRequest(Body):
@@ -82,6 +83,10 @@ class LabelsRequest(Body):
 class ReleasesRequest(Body):
     annotator: Name
     ids: list[Name] = Field(max_length=MAX_ANSWERS, fail_fast=True)
+
+
+class RenewalsRequest(ReleasesRequest):
+    top_k: TopK = DEFAULT_TOP_K
 
 
 class ErasuresRequest(TextsRequest):
@@ -103,6 +108,8 @@ class LeasesResponse(BaseModel):
 class LabelsResponse(BaseModel):
     recorded: int
     unchanged: int
+    superseded: list[str] = Field(description="Kept in the history, but somebody else had labelled the text meanwhile.")
+    lost: list[str] = Field(description="Undone, but not leased again: somebody else holds or has labelled the text.")
 
 
 class ReleasesResponse(BaseModel):

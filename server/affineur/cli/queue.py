@@ -13,7 +13,7 @@ import typer
 
 from affineur.annotation.options import DEFAULT_CAPACITY, locate
 from affineur.annotation.records import Item, Labelled, Stats, name_fault, storage_fault, traffic
-from affineur.cli.options import PairColumnOption, TextColumnOption, columns
+from affineur.cli.options import EncodingOption, PairColumnOption, TextColumnOption, columns
 from affineur.errors import InputError, NotFoundError
 from affineur.progress import note, progress_bar
 
@@ -66,6 +66,7 @@ def add(
     capacity: CapacityOption = None,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Add a file's texts to the pool. Adding it again changes nothing. The server scores them."""
     from affineur.annotation import intake
@@ -173,7 +174,7 @@ def erase(
 
 
 def _describe(stats: Stats, database: str) -> str:
-    audit, collected = stats.audit, stats.collected
+    audit, collected, suggestions = stats.audit, stats.collected, stats.suggestions
     lines = [
         f"Queue {stats.queue!r} in {database}, " + (f"model {stats.model}" if stats.model else "not served yet"),
         f"Pending:     {stats.pending:,} of at most {stats.capacity:,}; {stats.leased:,} leased, "
@@ -191,8 +192,17 @@ def _describe(stats: Stats, database: str) -> str:
             f"Accuracy:    {audit.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), on {audit.draws:,} "
             f"audit draws; {audit.unanswered:,} more have no answer yet"
         )
-    else:
+    elif suggestions.accuracy is None:
         lines.append("Accuracy:    unknown until audit texts are labelled")
+    if audit.left_out:
+        lines.append(
+            f"Left out:    {audit.left_out:,} audit draws that may have trained this model, or that date from when "
+            "labels by id took texts out of the sample"
+        )
+    if suggestions.source is None:
+        lines.append(f"Suggestions: after {suggestions.labels_needed:,} more labels")
+    elif suggestions.source == "learner" and suggestions.accuracy is not None:
+        lines.append(f"Suggestions: right on {suggestions.accuracy:.1%} of {suggestions.judged_on:,} audit draws")
     if calibration := audit.calibration:
         low, high = calibration.ece_interval
         lines.append(

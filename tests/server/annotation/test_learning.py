@@ -38,17 +38,43 @@ def test_from_no_labels_it_covers_the_pool_then_follows_the_margin_and_suggests(
     assert np.mean([item["top"][0]["label"] == TRUTH[item["text"]] for item in last]) > 0.5
 
 
+def test_suggestions_start_at_the_tenth_label_and_are_judged_on_audit_labels(headless_bundle, db):
+    with queues.application(headless_bundle, db) as client:
+        add(client, support.texts(400))
+        items = lease(client, k=20)
+        answer(client, items[:9])
+        assert stats(client)["suggestions"] == {"source": None, "labels_needed": 1, "accuracy": None, "judged_on": 0}
+        assert not any(item["top"] for item in lease(client))
+        answer(client, items[9:10])
+        assert stats(client)["suggestions"]["source"] == "learner"
+        in_hand = [item["id"] for item in items[10:] if item["top"] is not None]
+        tops = post(client, "renewals", annotator="ana", ids=[item["id"] for item in items[10:]])["top"]
+        assert {id_: len(top) for id_, top in tops.items()} == dict.fromkeys(in_hand, 3)
+        assert [len(item["top"]) for item in lease(client) if item["top"] is not None] == [3] * 9
+        queues.expire(client)
+        rest = queues.work_through(client, lambda _: "compte")
+        audited = [item for item in rest if item["top"] is None]
+        answer(client, [item for item in items[:10] if item["top"] is None], lambda _: "compte")
+        answer(client, audited[:10], lambda _: "livraison")
+        settle(client)
+        figures = stats(client)
+    judged = figures["by_origin"]["audit"]
+    assert (figures["suggestions"]["judged_on"], figures["suggestions"]["accuracy"]) == (judged, (judged - 10) / judged)
+
+
 def test_the_head_is_refitted_after_a_few_labels_and_served_answers_stay(client):
     texts = support.texts(400)
     add(client, texts)
     answers = client.post("/v1/classify", json={"texts": texts[:50]}).json()
     items = [item for item in lease(client, k=40) if item["top"]]
+    assert stats(client)["suggestions"]["source"] == "model"
     before = ranked(client)
     answer(client, items[: shortlist.REFIT_LABELS - 1], lambda _: "compte")
     settle(client)
     assert ranked(client) == [text for text in before if text not in [i["text"] for i in items[:9]]]
     answer(client, items, lambda _: "compte")
     settle(client)
+    assert stats(client)["suggestions"]["source"] == "learner"
     tops = {item["text"]: item["top"][0]["label"] for item in lease(client, k=100) if item["top"]}
     own = [result.label for result in client.service.classifier.classify(tops, "full")]
     assert list(tops.values()).count("compte") > own.count("compte") + 10

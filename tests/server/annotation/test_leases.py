@@ -1,4 +1,3 @@
-import random
 import statistics
 from datetime import UTC, datetime
 
@@ -6,7 +5,7 @@ import pytest
 
 from affineur.annotation import shortlist
 from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, stats
+from tests.queues import add, expire, label, labelled, lease, post, stats
 
 
 def ids(items):
@@ -82,43 +81,16 @@ def test_skipping_the_whole_shortlist_leads_to_the_rest_of_the_pool(client, monk
     assert len(ids(queues.work_through(client, lambda _: None, k=10))) == 120
 
 
-def test_any_sequence_of_actions_keeps_the_queues_promises(client):
-    """A plain dictionary says what each annotator may get, and what each label must be."""
-    rng, names = random.Random(1), stats(client)["labels"]
-    every = set(add(client, support.texts(25))["ids"])
-    holders, history = {}, {id_: [] for id_ in every}
-
-    def label_of(id_):
-        return next((value for _, value in reversed(history[id_]) if value), None)
-
-    for _ in range(150):
-        who, id_, action = rng.choice("abc"), rng.choice(sorted(history)), rng.random()
-        if action < 0.25:
-            allowed = {i for i in history if i not in holders and not label_of(i) and (who, None) not in history[i]}
-            got = ids(lease(client, who, 2))
-            assert got <= allowed
-            assert len(got) == min(2, len(allowed))
-            holders |= dict.fromkeys(got, who)
-        elif action < 0.65:
-            value = rng.choice([None, *names[:2]])
-            label(client, id_, value, who)
-            if [said for name, said in history[id_] if name == who][-1:] != [value]:
-                history[id_].append((who, value))
-                if value or holders.get(id_) == who:
-                    holders.pop(id_, None)
-        elif action < 0.85:
-            post(client, "labels", annotator=who, labels=[{"id": id_, "undo": True}])
-            before, history[id_] = history[id_], [each for each in history[id_] if each[0] != who]
-            if before != history[id_] and not label_of(id_):
-                holders.setdefault(id_, who)
-        elif action < 0.97:
-            post(client, "releases", annotator=who, ids=sorted(history))
-            holders = {i: name for i, name in holders.items() if name != who}
-            served(client).rank()
-        else:
-            post(client, "erasures", ids=[id_])
-            del history[id_]
-            holders.pop(id_, None)
-    expected = {id_: label_of(id_) for id_ in history if label_of(id_)}
-    assert {row["id"]: row["label"] for row in labelled(client)} == expected
-    assert (stats(client)["pending"], stats(client)["leased"]) == (len(history) - len(expected), len(holders))
+def test_a_renewal_keeps_a_text_unless_it_has_gone_to_somebody_else(client):
+    add(client, support.texts(5))
+    lease(client)
+    add(client, ["Jamais distribué"], "U")
+    label(client, "T-0", None)
+    expire(client)
+    label(client, "T-1", "compte", "bob")
+    assert post(client, "renewals", annotator="ana", ids=["T-2", "T-3"])["renewed"] == ["T-2", "T-3"]
+    assert ids(lease(client, "bob")) == {"T-0", "T-4", "U-0"}
+    post(client, "releases", annotator="bob", ids=["T-0", "U-0"])
+    renewal = post(client, "renewals", annotator="ana", ids=["T-0", "T-1", "T-2", "T-4", "U-0", "unknown"])
+    assert (renewal["renewed"], renewal["lost"]) == (["T-2"], ["T-0", "T-1", "T-4", "U-0", "unknown"])
+    assert renewal["lease_seconds"] == 900

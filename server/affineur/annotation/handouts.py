@@ -1,0 +1,33 @@
+"""Who was handed each text. That outlasts the lease, and tells a late answer from a deliberate correction."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from affineur.annotation.database import batches
+from affineur.annotation.queue import Turn
+from affineur.annotation.tables import handouts
+
+
+def hold(turn: Turn, annotator: str, ids: Sequence[int], until: float) -> None:
+    """Lease texts to an annotator, and await their answers."""
+    turn.update_texts(ids, holder=annotator, held_until=until)
+    for batch in batches(ids):
+        turn.connection.execute(handouts.delete().where(_of(annotator, batch)))
+    turn.insert(handouts, [{"text_id": text_id, "annotator": annotator, "awaited": True} for text_id in ids])
+
+
+def mark(turn: Turn, annotator: str, ids: Sequence[int], *, awaited: bool) -> None:
+    """Say whether an annotator still owes an answer, for those of these texts that they were handed."""
+    for batch in batches(ids):
+        turn.connection.execute(handouts.update().where(_of(annotator, batch)).values(awaited=awaited))
+
+
+def find(turn: Turn, annotator: str, ids: Sequence[int]) -> dict[int, bool]:
+    """Return those of these texts that an annotator was handed, and whether an answer is still awaited."""
+    found = (turn.rows(handouts.select().where(_of(annotator, batch))) for batch in batches(ids))
+    return {row.text_id: row.awaited for rows in found for row in rows}
+
+
+def _of(annotator: str, ids: Sequence[int]) -> sa.ColumnElement[bool]:
+    return handouts.c.text_id.in_(ids) & (handouts.c.annotator == annotator)
