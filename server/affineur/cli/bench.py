@@ -1,8 +1,6 @@
 """`affineur bench`"""
 
 import json
-import signal
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -106,11 +104,7 @@ def bench(
         budget_ms=budget_ms,
     )
     sources = [(bundle, checkpoint[place] if checkpoint else None) for place, bundle in enumerate(bundles)]
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # suspended engines cannot end by themselves
-    try:
-        results = benchmark(sources, _names(shape), plan, prepare)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    results = benchmark(sources, _names(shape), plan, prepare)
     if prepare:
         return note("\n".join([*results.notes, "Ready: the same command without --prepare goes straight to timing."]))
     content = json.dumps(asdict(results), ensure_ascii=False, indent=1)

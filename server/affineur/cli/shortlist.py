@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from affineur.arrays import Ints
 from affineur.cli.streaming import Answer, Chunk
+from affineur.errors import InputError
 from affineur.files.table import row_size
 from affineur.selection import CANDIDATES_PER_PICK, WINDOW, Pool, Strategy, needs_vectors, select
 
@@ -100,7 +101,7 @@ def _merge(parts: list[_Shortlist]) -> _Shortlist:
 
 def _sorted_on_disk(chunks: Iterable[Chunk], k: int | None) -> Iterator[Answer]:
     """Without a `k`, every row comes out, and those without a text come last."""
-    with closing(sqlite3.connect("")) as database:  # a nameless temporary file
+    with _temporary_database() as database:
         database.execute("CREATE TABLE answers (key REAL, answer BLOB)")
         for chunk in chunks:
             keys = iter(chunk.pool.margins.tolist())
@@ -109,3 +110,12 @@ def _sorted_on_disk(chunks: Iterable[Chunk], k: int | None) -> Iterator[Answer]:
             database.executemany("INSERT INTO answers VALUES (?, ?)", values)
         for (answer,) in database.execute("SELECT answer FROM answers ORDER BY key, rowid LIMIT ?", [k or -1]):
             yield pickle.loads(answer)
+
+
+@contextmanager
+def _temporary_database() -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect("")) as database:  # a nameless file
+            yield database
+    except sqlite3.OperationalError as error:
+        raise InputError(f"Cannot sort the rows: {error}. Make room in the temporary folder (TMPDIR).") from error

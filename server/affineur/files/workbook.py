@@ -1,11 +1,11 @@
 """Excel workbooks (xlsx)."""
 
+import io
 import re
-import tempfile
 import warnings
 from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -17,6 +17,7 @@ from affineur.files.grid import HEAD_ROWS, Header, find_header, grid_records, un
 from affineur.files.names import first_line
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_text
+from affineur.folders import scratch_folder
 from affineur.progress import note
 
 _MAX_ROWS = 1_048_576
@@ -145,11 +146,8 @@ def _value(cell: Any) -> Any:
 
 @contextmanager
 def write_workbook(file: BinaryIO, columns: Sequence[str], layout: Layout) -> Iterator[Callable[[Cells], object]]:
-    from xlsxwriter import Workbook
-
-    options = {"constant_memory": True, "use_zip64": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with tempfile.TemporaryDirectory() as scratch, Workbook(file, {**options, "tmpdir": scratch}) as book:
-        sheet, rows = book.add_worksheet(), count()
+    with _new_sheet(file) as sheet:
+        rows = count()
 
         def write(values: Iterable[Any]) -> None:
             row = next(rows)
@@ -167,6 +165,38 @@ def write_workbook(file: BinaryIO, columns: Sequence[str], layout: Layout) -> It
         write(layout.headings.get(name, name) for name in columns)
         sheet.freeze_panes(1, 0)
         yield lambda cells: write(map(cells.get, columns))
+
+
+@contextmanager
+def _new_sheet(file: BinaryIO) -> Iterator[Any]:
+    """Yield the one sheet of a workbook. Its rows wait in a scratch folder, and are zipped if the block succeeds."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    options = {"constant_memory": True, "use_zip64": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+    archive = _Redirectable(file)
+    with scratch_folder() as scratch:
+        book = Workbook(archive, {**options, "tmpdir": str(scratch)})
+        sheet = book.add_worksheet()
+        try:
+            yield sheet
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            archive.file = io.BytesIO()
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+
+
+@dataclass
+class _Redirectable:
+    """After a failure XlsxWriter leaves its archive open. That writes again when collected, and prints a traceback."""
+
+    file: BinaryIO
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str) -> Any:

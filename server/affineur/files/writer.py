@@ -1,8 +1,6 @@
 """Writes rows as they come, and puts the file in place only when it is whole."""
 
 import io
-import os
-import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -17,6 +15,7 @@ from affineur.files.parquet import write_parquet
 from affineur.files.source import STANDARD_STREAM
 from affineur.files.table import Cells, Layout
 from affineur.files.workbook import write_workbook
+from affineur.folders import replacing_file
 
 EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 Write = Callable[[Cells], object]
@@ -73,22 +72,11 @@ def _utf8(file: BinaryIO) -> Iterator[TextIO]:
 
 @contextmanager
 def _atomic(path: Path) -> Iterator[BinaryIO]:
-    target = path.resolve()  # a symbolic link stays one
-    if target.is_dir():
+    if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Give the name of a file.")
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file = draft.open("xb")
-        try:
-            with file:
-                if target.exists():
-                    draft.chmod(target.stat().st_mode)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing_file(path) as file:
+            yield file
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Check the folder and its space.") from error
+        remedy = "Check the folder, its free space, and that of the temporary folder (TMPDIR)"
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. {remedy}.") from error

@@ -1,13 +1,18 @@
 import csv
+import gc
 import json
+import os
+import signal
 import subprocess
 import sys
 from datetime import date
+from pathlib import Path
 
 import pytest
 
 from affineur.errors import InputError
-from affineur.files import open_rows, read_texts, write_rows
+from affineur.files import Layout, open_rows, read_texts, write_rows
+from affineur.files.workbook import write_workbook
 
 EXTENSIONS = ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"]
 
@@ -78,3 +83,68 @@ def test_heavy_libraries_are_imported_only_for_their_format(saved):
     code = "import sys, pathlib, affineur.files as f; f.read_texts(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, saved("t.csv", "text\nun")], text=True).split()
     assert not {"pyarrow", "openpyxl", "xlsxwriter"} & set(loaded)
+
+
+WRITER = """
+import os, pathlib, resource, signal, sys
+from affineur import cli
+from affineur.files import write_rows
+
+@cli.app.command()
+def copy(path: pathlib.Path, room: int = -1, stop: int = 0):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    with write_rows(path, ["text"]) as write:
+        for _ in range(500):
+            write({"text": "secret " + os.urandom(100).hex()})
+        if stop:
+            signal.raise_signal(stop)
+
+cli.main()
+"""
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run a command that writes 100 kB, with its temporary files in the folder that the test looks at."""
+
+    def run(*arguments):
+        environment = os.environ | {"TMPDIR": str(tmp_path)}
+        line = [sys.executable, "-B", "-c", WRITER, "copy", *map(str, arguments)]
+        return subprocess.run(line, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize(("name", "stop"), [("t.csv", signal.SIGKILL), ("t.xlsx", signal.SIGTERM)])
+def test_a_signal_leaves_the_earlier_file_and_nothing_else(saved, tmp_path, command, name, stop):
+    path = saved(name, "earlier")
+    assert command(path, "--stop", int(stop)).returncode in (-stop, 128 + stop)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
+def test_a_killed_workbook_is_private_until_the_next_one_removes_it(tmp_path, command):
+    command(tmp_path / "t.xlsx", "--stop", int(signal.SIGKILL))
+    (left,) = tmp_path.iterdir()
+    assert left.stat().st_mode & 0o077 == 0
+    command(tmp_path / "t.xlsx")
+    assert list(tmp_path.iterdir()) == [tmp_path / "t.xlsx"]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx", "t.parquet"])
+def test_a_full_disk_is_one_line(tmp_path, command, name):
+    outcome = command(tmp_path / name, "--room", 50_000)
+    (line,) = outcome.stderr.splitlines()
+    assert (outcome.returncode, list(tmp_path.iterdir())) == (1, [])
+    assert line.startswith(f"Error: Cannot write {tmp_path / name}: File too large.")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's always-full device")
+def test_a_workbook_that_fills_the_disk_as_it_is_zipped_fails_once():
+    def write():
+        with Path("/dev/full").open("wb", buffering=0) as full, write_workbook(full, ["text"], Layout()):
+            pass
+
+    with pytest.raises(OSError, match="No space left"):
+        write()
+    gc.collect()
