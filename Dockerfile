@@ -15,6 +15,8 @@ FROM python:3.11-slim AS runtime
 RUN useradd --uid 10001 --create-home affineur && install -d -o affineur /data
 USER 10001
 ENV PATH=/opt/affineur/bin:$PATH AFFINEUR_BUNDLE=/bundle AFFINEUR_HOST=0.0.0.0 AFFINEUR_PORT=8000 XDG_DATA_HOME=/data
+# An erasure rewrites the SQLite file through a temporary copy, for which the volume has more room than /tmp.
+ENV SQLITE_TMPDIR=/data
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=15s --timeout=5s --start-period=30s \

@@ -1,4 +1,4 @@
-# Needs your image, the Secret `affineur`, and a claim `affineur-models` that holds the folder `bundle`.
+# Needs your image, the Secret of secret.example.yaml, and the ReadOnlyMany claim of claim.example.yaml.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: affineur}

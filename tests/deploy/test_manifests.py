@@ -14,13 +14,23 @@ from tests import support
 DEPLOY = support.ROOT / "deploy"
 
 
+def manifests():
+    files = (DEPLOY / name for name in ("kubernetes.yaml", "secret.example.yaml", "claim.example.yaml"))
+    return {manifest["kind"]: manifest for file in files for manifest in yaml.safe_load_all(file.read_text())}
+
+
 def test_the_kubernetes_manifests_follow_the_schemas():
-    kinds = set()
-    for name in ("kubernetes.yaml", "secret.example.yaml"):
-        for manifest in yaml.safe_load_all((DEPLOY / name).read_text()):
-            kubernetes_validate.validate(manifest, "1.33", strict=True)
-            kinds.add(manifest["kind"])
-    assert kinds == {"Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Secret"}
+    assert {"Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Secret"} < set(manifests())
+    for manifest in manifests().values():
+        kubernetes_validate.validate(manifest, "1.33", strict=True)
+
+
+def test_replicas_on_several_nodes_can_mount_the_models():
+    claim = manifests()["PersistentVolumeClaim"]
+    volumes = manifests()["Deployment"]["spec"]["template"]["spec"]["volumes"]
+    mounted = [volume["persistentVolumeClaim"] for volume in volumes if "persistentVolumeClaim" in volume]
+    assert mounted == [{"claimName": claim["metadata"]["name"], "readOnly": True}]
+    assert claim["spec"]["accessModes"] == ["ReadOnlyMany"]
 
 
 def test_compose_accepts_its_file():
