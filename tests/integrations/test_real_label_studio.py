@@ -61,7 +61,8 @@ def studio(tmp_path):
 @pytest.mark.heavy
 def test_label_studio_asks_about_the_most_ambiguous_text_and_its_annotations_come_back(studio, server, classifier):
     choices = "".join(f'<Choice value="{label}"/>' for label in classifier.labels)
-    config = f'<View><Text name="text" value="$text"/><Choices name="label" toName="text">{choices}</Choices></View>'
+    shown = '<Text name="text" value="Ticket : $text"/>'
+    config = f'<View>{shown}<Choices name="label" toName="text">{choices}</Choices></View>'
     project = studio(
         "POST", "projects/", {"title": "Tickets", "label_config": config, "sampling": "Uncertainty sampling"}
     )["id"]
@@ -87,4 +88,13 @@ def test_label_studio_asks_about_the_most_ambiguous_text_and_its_annotations_com
     studio("PATCH", f"annotations/{annotation}/", {"result": [correction]})
     labels_become([hardest.top[1].label])
     studio("DELETE", f"annotations/{annotation}/")
+    labels_become([])
+
+    studio("POST", f"dm/actions?id=predictions_to_annotations&project={project}", everything)
+    predicted = {text: result.label for text, result in zip(texts, classifier.classify(texts, "full"), strict=True)}
+    support.until(lambda: {row["text"]: row["label"] for row in queues.labelled(server)} == predicted, seconds=30)
+    studio("DELETE", f"tasks/{task['id']}/")
+    del predicted[task["data"]["text"]]
+    support.until(lambda: {row["text"] for row in queues.labelled(server)} == set(predicted), seconds=30)
+    studio("POST", f"dm/actions?id=delete_tasks&project={project}", everything)
     labels_become([])
