@@ -1,5 +1,6 @@
 """What the routes share: the loaded model, the annotation queue and the counts."""
 
+import gc
 import logging
 import threading
 import time
@@ -10,6 +11,7 @@ from fastapi import Request
 from affineur.annotation.attendant import Attendant
 from affineur.api.access import Access
 from affineur.api.loaded import Loaded, fingerprint, load
+from affineur.api.memory import trim_heap
 from affineur.api.settings import Settings
 from affineur.api.tally import Tally
 from affineur.classifier import Classifier
@@ -19,6 +21,7 @@ from affineur.scores import Scores
 from affineur.texts import Text
 
 WATCH_SECONDS = 1.0
+TRIM_SECONDS = 10.0
 RETIRE_SECONDS = 120.0  # for a request that began before a swap to hand its texts to the old model
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,7 @@ class Service:
         self.requests: set[int] = set()  # the numbers of those in progress
         self.stopping = False
         self._reloading = threading.Lock()
+        self._next_trim = 0.0
 
     @property
     def classifier(self) -> Classifier:
@@ -89,11 +93,17 @@ class Service:
         while not earlier.isdisjoint(self.requests) and time.monotonic() < deadline:
             time.sleep(0.05)
         old.close()
+        gc.collect()  # a failed request's traceback may hold the model in a cycle
+        self._next_trim = 0.0
 
     def _watch(self) -> None:
+        """Follow the served path, and give back the memory that old models and large requests have freed."""
         seen = self._tried
         while not self.stopping:
             time.sleep(WATCH_SECONDS)
+            if time.monotonic() >= self._next_trim:
+                self._next_trim = time.monotonic() + TRIM_SECONDS
+                trim_heap()
             previous, seen = seen, fingerprint(self.settings.bundle)
             if seen == previous:  # or else a copy is under way
                 try:
