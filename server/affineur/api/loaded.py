@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from affineur.bundle import PROBES, Bundle, read_bundle
 from affineur.choices import DEPTHS
 from affineur.classifier import Classifier
 from affineur.errors import AffineurError, ModelError
+from affineur.folders import scratch_folder
 from affineur.guard import Guard
 
 Fingerprint = frozenset[tuple[str, int, int, int]]
@@ -63,7 +63,7 @@ def _private_copy(bundle: Bundle, stack: ExitStack) -> Bundle:
     The copy can be deleted as soon as it is loaded, since the mappings keep their files alive.
     """
     try:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="affineur-", ignore_cleanup_errors=True)))
+        folder = stack.enter_context(scratch_folder())
         for name in bundle.manifest.files:
             shutil.copyfile(bundle.path / name, folder / name)
     except OSError as error:
