@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -140,14 +140,19 @@ class Classifier:
     def ranked(
         self, scores: Scores, k: int | None, strategy: Strategy, top_k: int = DEFAULT_TOP_K, seed: int | None = None
     ) -> list[Ranked]:
+        return list(self.iter_ranked(scores, k, strategy, top_k, seed))
+
+    def iter_ranked(
+        self, scores: Scores, k: int | None, strategy: Strategy, top_k: int, seed: int | None
+    ) -> Iterator[Ranked]:
+        """Yield what `ranked` returns, holding few results at a time."""
         pool = self.pool(scores)
-        rows = select(pool, k, strategy, np.random.default_rng(seed))
-        return [
-            Ranked(**{name: getattr(result, name) for name in Result.__slots__}, index=row, entropy=entropy)
-            for result, row, entropy in zip(
-                self.results(scores[rows], top_k), rows.tolist(), pool.entropies[rows].tolist(), strict=True
-            )
-        ]
+        picked = select(pool, k, strategy, np.random.default_rng(seed))
+        for part in scores.parts(len(picked)):
+            rows = picked[part]
+            results = self.results(scores[rows], top_k)
+            for result, row, entropy in zip(results, rows.tolist(), pool.entropies[rows].tolist(), strict=True):
+                yield Ranked(**{name: getattr(result, name) for name in Result.__slots__}, index=row, entropy=entropy)
 
     def require_head(self) -> None:
         if self.manifest.task == "embedding":

@@ -1,8 +1,11 @@
 """What the engine knows about texts, before calibration."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from affineur.arrays import Flags, Floats, Ints
+
+PART_VALUES = 8192  # logits that are turned into results at a time, which takes a few milliseconds at most
 
 
 @dataclass
@@ -26,3 +29,9 @@ class Scores:
     def __getitem__(self, rows: Ints | Flags | slice) -> "Scores":
         vectors = None if self.vectors is None else self.vectors[rows]
         return Scores(self.logits[rows], self.layers[rows], self.truncated[rows], vectors, self.adaptive, self.timings)
+
+    def parts(self, count: int | None = None) -> Iterator[slice]:
+        """Cut all the rows, or `count` of them, into runs of about `PART_VALUES` logits."""
+        texts, classes = self.logits.shape
+        step = PART_VALUES // max(classes, 1) or 1
+        return (slice(at, at + step) for at in range(0, texts if count is None else count, step))

@@ -6,16 +6,16 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import numpy as np
-import orjson
 from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from affineur.api.encoding import encode_large, encode_small
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_BODY_BYTES, MAX_VALUES
 from affineur.errors import TooLargeError
-from affineur.scores import Scores
+from affineur.scores import PART_VALUES, Scores
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -74,12 +74,12 @@ async def scored(request: Request, work: Future[Scores]) -> Scores:
 
 
 async def answer(scores: Scores, build: Callable[[], object]) -> Response:
-    """Send what `build` returns as JSON, with the time of each stage in a Server-Timing header."""
+    """Send what `build` returns as JSON, with the time of each stage in a Server-Timing header.
 
-    def encode() -> bytes:
-        return orjson.dumps(build(), option=orjson.OPT_SERIALIZE_NUMPY)
-
-    quick = len(scores.layers) <= INLINE_TEXTS and scores.vectors is None  # vectors may have to be clustered
-    body = encode() if quick else await asyncio.to_thread(encode)
+    An iterator in it is sent as a list.
+    """
+    # Vectors may have to be clustered.
+    quick = len(scores.layers) <= INLINE_TEXTS and scores.logits.size <= PART_VALUES and scores.vectors is None
+    body = encode_small(build()) if quick else await asyncio.to_thread(lambda: encode_large(build()))
     stages = ", ".join(f"{stage};dur={seconds * 1000:.3f}" for stage, seconds in vars(scores.timings).items())
     return Response(body, headers={"Server-Timing": stages}, media_type="application/json")

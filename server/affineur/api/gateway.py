@@ -1,4 +1,4 @@
-"""The one middleware: request ids, access, room for large bodies, counts and the log.
+"""The one middleware: request ids, access, room for large bodies and answers, counts and the log.
 
 It runs around every classification, which takes a few hundred microseconds in all: hence plain ASGI.
 """
@@ -16,11 +16,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from affineur.api import v1
+from affineur.api.budget import Budget
 from affineur.api.logs import request_id
-from affineur.api.problems import CLIENT_GONE, EXPECTED, respond
+from affineur.api.problems import EXPECTED, respond
 from affineur.api.rights import RouteRights
+from affineur.api.sending import Sender
 from affineur.api.service import Service
-from affineur.api.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES
+from affineur.api.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES, MAX_UNREAD_BYTES
 from affineur.errors import OverloadedError
 
 SMALL_BODY_DIGITS = 4  # a Content-Length of no more digits costs less than its connection does
@@ -35,40 +37,35 @@ class Gateway:
         self._app, self._service, self._rights = app, service, rights
         self._classify_need = rights.need("POST", CLASSIFY.path)  # looked up once, for the busiest route
         self._prefix, self._numbers = secrets.token_hex(4), itertools.count(1)
-        self._held: dict[int, int] = {}  # bytes of each large body, until its request ends
+        self._bodies, self._answers = Budget(MAX_HELD_BYTES), Budget(MAX_UNREAD_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
         began, number, service = time.perf_counter(), next(self._numbers), self._service
-        headers, status = dict(scope["headers"]), CLIENT_GONE
+        headers = dict(scope["headers"])
         given = headers.get(b"x-request-id")
         name = given.decode() if given and CALLERS_ID.fullmatch(given) else f"{self._prefix}-{number}"
         request_id.set(name)
         if len(headers.get(b"content-length", b"")) > SMALL_BODY_DIGITS or b"transfer-encoding" in headers:
             receive = self._metered(receive, number)
-
-        async def stamped(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", name.encode())]
-            await send(message)
+        sender = Sender(send, name.encode(), number, self._answers)
 
         service.requests.add(number)
         try:
             direct = scope["path"] == CLASSIFY.path and scope["method"] == "POST"
             needed = self._classify_need if direct else self._rights.need(scope["method"], scope["path"])
             service.access.check(needed, headers)
-            await (_classify if direct else self._app)(scope, receive, stamped)
+            await (_classify if direct else self._app)(scope, receive, sender.send)
         except HTTPException as refusal:
-            await respond(refusal)(scope, receive, stamped)
+            await respond(refusal)(scope, receive, sender.send)
         except Exception:  # the application has answered 500 already
             log.exception("A request failed.")
         finally:
             service.requests.discard(number)
-            self._held.pop(number, None)
+            self._bodies.release(number)
+            status = sender.status
             # The route's pattern, not the path: a caller's words belong in neither metrics nor logs.
             route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - began
             service.tally.count(route, status, seconds)
@@ -90,10 +87,10 @@ class Gateway:
                 raise HTTPException(408, detail, {"Connection": "close"}) from None
             more = message.get("more_body", False)
             if size := len(message.get("body", b"")):
-                self._held[number] = self._held.get(number, 0) + size
-                if sum(self._held.values()) > MAX_HELD_BYTES:
-                    del self._held[number]
+                if not self._bodies.fits(size):
+                    self._bodies.release(number)
                     raise OverloadedError("Too many large requests are in progress. Try again in a moment.")
+                self._bodies.hold(number, size)
             return message
 
         return metered

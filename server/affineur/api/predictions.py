@@ -1,18 +1,19 @@
 """Answering with lists of `{"label", "score"}`, as both adapters do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from fastapi import Request, Response
 from pydantic import BaseModel
 
+from affineur.api.encoding import check_scores, in_parts
 from affineur.api.exchange import answer, scored
 from affineur.api.loaded import Loaded
 from affineur.api.service import service_of
-from affineur.api.settings import MAX_SCORES
 from affineur.arrays import Floats
-from affineur.errors import TooLargeError
+from affineur.errors import InputError
 from affineur.probabilities import sigmoid, softmax
+from affineur.scores import Scores
 from affineur.texts import Text
 
 Function = Literal["softmax", "sigmoid", "none"]
@@ -40,22 +41,20 @@ async def label_scores(
     if function == ("softmax" if classifier.thresholds is None else "sigmoid"):
         function = None
     top_k = min(top_k or len(labels), len(labels))
-    if len(texts) * top_k > MAX_SCORES:
-        raise TooLargeError(f"The answer would hold over {MAX_SCORES:,} scores. Send the texts in several requests.")
+    check_scores(len(texts), top_k, len(labels))
     scores = await scored(request, classifier.submit(texts, loaded.guard.depth("full" if function else "adaptive")))
     if not truncate and scores.truncated.any():
         limit = classifier.manifest.max_tokens
-        raise TooLargeError(f'Text {scores.truncated.argmax()} has over {limit} tokens. Send "truncate": true.')
+        raise InputError(f'Text {scores.truncated.argmax()} has over {limit} tokens. Send "truncate": true.')
     loaded.guard.watch(texts, scores)
 
-    def build() -> object:
+    def rows_of(texts: Sequence[Text], scores: Scores) -> list[list[dict[str, object]]]:
         service_of(request).results(loaded, texts, scores, 1)
         values = FUNCTIONS[function](scores.logits) if function else classifier.weigh(scores)[0]
         best = (-values).argsort(1, kind="stable")[:, :top_k]
-        rows = [
+        return [
             [{"label": labels[at], "score": row[at]} for at in order]
             for row, order in zip(values.tolist(), best.tolist(), strict=True)
         ]
-        return rows if nested else rows[0]
 
-    return await answer(scores, build)
+    return await answer(scores, lambda: in_parts(rows_of, texts, scores) if nested else rows_of(texts, scores)[0])

@@ -26,11 +26,16 @@ def complete(document: dict[str, Any], rights: RouteRights) -> dict[str, Any]:
         for method, operation in operations.items():
             if rights.need(method.upper(), path) != "nothing":
                 operation["security"] = [{"key": []}]
-                refusals = documented(401, 403, *((408, 429) if "requestBody" in operation else ()))
-                operation["responses"] = {str(status): each for status, each in refusals.items()} | operation[
-                    "responses"
-                ]
+                _add_refusals(operation)
     return document
+
+
+def _add_refusals(operation: dict[str, Any]) -> None:
+    """The gateway's refusals are problem documents, even where an adapter's own errors have another shape."""
+    statuses = (401, 403, 408, 429) if "requestBody" in operation else (401, 403, 429)
+    for status, refusal in documented(*statuses).items():
+        response = operation["responses"].setdefault(str(status), refusal)
+        response["content"] = response["content"] | refusal["content"]
 
 
 @router.get("/openapi.json")

@@ -12,6 +12,7 @@ import uvicorn
 
 from affineur.api import logs
 from affineur.api.app import create_app
+from affineur.api.sending import WriteTimeoutProtocol
 from affineur.api.service import Service
 from affineur.api.settings import Settings
 from affineur.errors import InputError
@@ -36,23 +37,27 @@ def run(settings: Settings, greeting: Callable[[str], str] | None = None) -> Non
     logs.configure(settings.log_format)
     _allow_many_connections()
     with closing(Service(settings)) as service, _listen(settings) as listener:
-        config = uvicorn.Config(
-            create_app(service),
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_lame_duck=settings.drain_seconds,
-            timeout_graceful_shutdown=FINISH_SECONDS,
-        )
-        server = _Server(config)
+        server = _Server(configure(service))
         server.service = service
         signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again at the end: that is no failure
         gc.freeze()  # or else each full collection walks every module, while all requests wait
         _announce(service, listener.getsockname()[1], greeting)
         server.run([listener])
+
+
+def configure(service: Service) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(service),
+        http=WriteTimeoutProtocol,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=service.settings.drain_seconds,
+        timeout_graceful_shutdown=FINISH_SECONDS,
+    )
 
 
 def _announce(service: Service, port: int, greeting: Callable[[str], str] | None) -> None:

@@ -18,14 +18,15 @@ from affineur.api.schemas import EXAMPLES
 from affineur.api.service import service_of
 from affineur.api.settings import MAX_TEXTS
 from affineur.classifier import Classifier
-from affineur.errors import AffineurError
+from affineur.errors import AffineurError, InputError, OverloadedError
 from affineur.texts import Text, characters, halves, text_fault
 
 ErrorType = Literal["Empty", "Validation", "Tokenizer", "Backend", "Overloaded"]
-STATUSES: dict[ErrorType, int] = {"Empty": 400, "Validation": 413, "Tokenizer": 422, "Backend": 424, "Overloaded": 429}
+STATUSES: dict[ErrorType, int] = {"Empty": 400, "Validation": 422, "Tokenizer": 422, "Backend": 424, "Overloaded": 429}
 TOKENS_PER_CHARACTER = 5  # at most: four bytes, and a word's mark
 CHARACTERS_PER_TOKEN = 64  # more than any text worth reading has
-WORD_IN_PART = re.compile(r"^\S{0,30}\s")
+FIRST_WORD_IN_PART = re.compile(r"^\S{0,30}\s")
+LAST_WORD_IN_PART = re.compile(r"\s\S{0,30}\Z")
 
 router = APIRouter(tags=["adapters"])
 
@@ -48,7 +49,9 @@ class TeiRequest(BaseModel):
         Discriminator(_shape),
     ] = Field(description="A text, one pair `[a, b]`, or a batch `[[a], [b, c]]`.")
     truncate: bool | None = Field(None, description="Default: true.")
-    truncation_direction: Literal["Left", "Right", "left", "right"] = "Right"
+    truncation_direction: Literal["Left", "Right", "left", "right"] | None = Field(
+        None, description="Default: the bundle's own."
+    )
     raw_scores: bool = False
 
 
@@ -60,7 +63,7 @@ class TeiError(BaseModel):
 @router.post(
     "/predict",
     response_model=list[LabelScore] | list[list[LabelScore]],
-    responses={status: {"model": TeiError} for status in STATUSES.values()} | documented(415),
+    responses={status: {"model": TeiError} for status in (*STATUSES.values(), 413)} | documented(415),
     openapi_extra=takes(TeiRequest),
 )
 @needs("classify")
@@ -69,13 +72,12 @@ async def predict(request: Request) -> Response:
     try:
         return await _predict(request)
     except ValidationError as error:
-        first, detail = error.errors()[0], explain(error).detail
-        if first["type"] == "too_long" and first["loc"][-1] == "<batch>":
-            return _refusal("Validation", detail)
-        return _refusal("Validation", detail, 400 if first["type"] == "json_invalid" else 422)
+        malformed = error.errors()[0]["type"] == "json_invalid"
+        return _refusal("Validation", explain(error).detail, 400 if malformed else None)
+    except InputError as error:  # a 413 if the body or the answer is too large
+        return _refusal("Validation", str(error), explain(error).status)
     except AffineurError as error:
-        kinds: dict[int, ErrorType] = {status: kind for kind, status in STATUSES.items()}
-        return _refusal(kinds.get(explain(error).status, "Backend"), str(error))
+        return _refusal("Overloaded" if isinstance(error, OverloadedError) else "Backend", explain(error).detail)
 
 
 async def _predict(request: Request) -> Response:
@@ -89,30 +91,34 @@ async def _predict(request: Request) -> Response:
         if any("\0" in half for half in halves(text)):
             return _refusal("Tokenizer", f"Text {at} of `inputs` holds a NUL character.")
     loaded, truncate = service_of(request).loaded, body.truncate is not False
-    if truncate and body.truncation_direction.lower() == "left":
+    own_side = loaded.classifier.manifest.truncation_side
+    side = (body.truncation_direction or own_side).lower()
+    if truncate and side != own_side:
         for at, text in enumerate(texts):
             if (characters(text) + 1) * TOKENS_PER_CHARACTER > loaded.classifier.manifest.max_tokens:
-                texts[at] = await asyncio.to_thread(_ending, loaded.classifier, text)
+                texts[at] = await asyncio.to_thread(_truncated, loaded.classifier, text, side)
                 if await request.is_disconnected():
                     raise ClientDisconnect
     function: Literal["none"] | None = "none" if body.raw_scores else None
     return await label_scores(request, loaded, texts, function, nested=batch, truncate=truncate)
 
 
-def _ending(classifier: Classifier, text: Text) -> Text:
-    """Return the last whole words that the model can read. The longer half of a pair is cut first."""
+def _truncated(classifier: Classifier, text: Text, side: str) -> Text:
+    """Cut whole words from one side until the model can read the rest. The longer half of a pair is cut first."""
 
     def cut(half: str, size: int) -> str:
-        return half if len(half) <= size else WORD_IN_PART.sub("", half[-size:])
+        if len(half) <= size:
+            return half
+        return FIRST_WORD_IN_PART.sub("", half[-size:]) if side == "left" else LAST_WORD_IN_PART.sub("", half[:size])
 
-    def last(size: int) -> Text:
+    def kept(size: int) -> Text:
         return cut(text, size) if isinstance(text, str) else (cut(text[0], size), cut(text[1], size))
 
     def overflows(size: int) -> bool:
-        return bool(classifier.model.tokenizer.encode([last(size)])[1][0])
+        return bool(classifier.model.tokenizer.encode([kept(size)])[1][0])
 
     longest = min(characters(text), classifier.manifest.max_tokens * CHARACTERS_PER_TOKEN)
-    return last(bisect.bisect(range(1, longest), False, key=overflows) if overflows(longest) else longest)
+    return kept(bisect.bisect(range(1, longest), False, key=overflows) if overflows(longest) else longest)
 
 
 def _refusal(kind: ErrorType, detail: str, status: int | None = None) -> Response:

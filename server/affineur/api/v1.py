@@ -1,8 +1,11 @@
 """Classification, ranking and vectors."""
 
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 
 from affineur.api import schemas
+from affineur.api.encoding import check_scores, in_parts
 from affineur.api.exchange import answer, read_json, scored, takes
 from affineur.api.problems import documented
 from affineur.api.rights import RIGHTS, needs
@@ -27,11 +30,12 @@ async def classify(request: Request) -> Response:
     loaded = service.loaded
     classifier, guard = loaded.classifier, loaded.guard
     classifier.require_head()
+    check_scores(len(texts), body.top_k, len(classifier.labels))
     scores = await scored(request, classifier.submit(texts, guard.depth(body.depth)))
     guard.watch(texts, scores)
 
     def build() -> object:
-        results = service.results(loaded, texts, scores, body.top_k)
+        results = in_parts(partial(service.results, loaded, top_k=body.top_k), texts, scores)
         return {"model": classifier.version, "calibrated": classifier.calibrated, "results": results}
 
     return await answer(scores, build)
@@ -49,10 +53,12 @@ async def uncertainty(request: Request) -> Response:
     body = await read_json(request, schemas.UncertaintyRequest)
     loaded = service_of(request).loaded
     classifier, depth = loaded.classifier, loaded.guard.depth(body.depth)
-    scores = await scored(request, classifier.submit_ranking(body.plain_texts(), body.k, body.strategy, depth))
+    texts = body.plain_texts()
+    check_scores(min(len(texts), body.k or len(texts)), body.top_k, len(classifier.labels))
+    scores = await scored(request, classifier.submit_ranking(texts, body.k, body.strategy, depth))
     head = {"model": classifier.version, "strategy": body.strategy}
     return await answer(
-        scores, lambda: head | {"ranked": classifier.ranked(scores, body.k, body.strategy, body.top_k, body.seed)}
+        scores, lambda: head | {"ranked": classifier.iter_ranked(scores, body.k, body.strategy, body.top_k, body.seed)}
     )
 
 

@@ -1,7 +1,13 @@
 """Hugging Face's real client, and Text Embeddings Inference's shapes."""
 
+import shutil
+
 import pytest
 from huggingface_hub import InferenceClient, constants
+
+from affineur.api.settings import MAX_BODY_BYTES
+from affineur.bundle import Bundle, read_bundle, write_manifest
+from tests import queues
 
 TEXT = "Mon colis est perdu"
 
@@ -26,10 +32,17 @@ def test_predict_tells_a_pair_from_a_batch(server, classifier):
     assert len(one) == len(classifier.labels)
 
 
-def test_left_truncation_keeps_the_end(server, classifier):
-    body = {"inputs": "facture " * 600 + "colis " * 600, "truncation_direction": "Left", "raw_scores": True}
-    score = server.post("/predict", json=body).json()[0]["score"]
-    assert score == pytest.approx(classifier.score(["colis " * 600]).logits.max(), abs=0.02)
+@pytest.mark.parametrize("own_side", ["right"])
+def test_truncation_follows_the_request_or_else_the_bundle(bundle, classifier, own_side, tmp_path):
+    folder = shutil.copytree(bundle, tmp_path / "b")
+    write_manifest(Bundle(folder, read_bundle(folder).manifest.model_copy(update={"truncation_side": own_side})))
+    kept = {"right": "facture " * 600, "left": "colis " * 600}
+    with queues.application(folder, str(tmp_path / "q.db")) as client:
+        for direction in ("Left", "Right", None):
+            body = {"inputs": kept["right"] + kept["left"], "truncation_direction": direction, "raw_scores": True}
+            best = client.post("/predict", json=body).json()[0]
+            (logits,) = classifier.score([kept[(direction or own_side).lower()]]).logits
+            assert best == {"label": classifier.labels[logits.argmax()], "score": pytest.approx(logits.max(), abs=0.02)}
 
 
 @pytest.mark.parametrize(
@@ -37,8 +50,9 @@ def test_left_truncation_keeps_the_end(server, classifier):
     [
         ({"inputs": ""}, 400, "Empty"),
         ({"inputs": ["a", "b", "c"]}, 422, "Validation"),
-        ({"inputs": [["a"]] * 10_001}, 413, "Validation"),
-        ({"inputs": "colis " * 600, "truncate": False}, 413, "Validation"),
+        ({"inputs": [["a"]] * 10_001}, 422, "Validation"),
+        ({"inputs": "colis " * 600, "truncate": False}, 422, "Validation"),
+        ({"inputs": "a" * MAX_BODY_BYTES}, 413, "Validation"),
     ],
 )
 def test_predict_fails_as_its_original_does(server, body, status, kind):
