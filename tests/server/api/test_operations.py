@@ -1,17 +1,22 @@
 """Watching a server, changing its model, stopping it, and faults that must harm only their own request."""
 
 import json
+import os
 import resource
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from affineur import Classifier
 from affineur.api import health
+from affineur.bundle import Bundle, read_bundle, write_manifest
 from affineur.labelled import recalibrate
 from affineur.texts import Columns, Examples
 from tests import queues, support
@@ -110,15 +115,84 @@ def test_a_full_disk_and_a_slow_client_harm_nobody_else_and_sigterm_drains(plain
     assert "colis" not in server.log.read_text()
 
 
-@pytest.mark.parametrize("path", ["/v1/classify", "/hf", "/predict", "/v1/queue/items", "/label-studio/predict"])
-def test_malformed_bodies_get_a_4xx(server, path):
-    def holding(text):
-        return (
-            f'{{"texts": [{text}]}}'
-            if path == "/v1/classify"
-            else f'{{"inputs": {text}, "items": [{{"text": {text}}}]}}'
-        )
+def resident_megabytes(process):
+    return psutil.Process(process.pid).memory_info().rss / 2**20
 
-    for body in (b"\xff\0", "[" * 100_000, holding('"\\ud800"'), holding('"a\\u0000"')):
-        assert server.post(path, content=body, headers=JSON).status_code in (400, 422)
-    assert server.post(path, content="[" + "0," * 600_000 + "0]", headers=JSON).status_code == 413
+
+@pytest.fixture(scope="module")
+def large_bundle(built, tmp_path_factory):
+    """50 MB of random weights, enough to stand out in a server's memory."""
+    from affineur_export.export import Options, export
+
+    def build(folder):
+        sizes = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 4}
+        export(str(support.save_random_model(tmp_path_factory.mktemp("m"), **sizes)), folder, Options())
+
+    return built("large", build)
+
+
+def test_one_model_is_resident_after_swaps(large_bundle, tmp_path):
+    served = shutil.copytree(large_bundle, tmp_path / "b")
+    manifest = read_bundle(served).manifest
+    with support.serving(served, scratch=tmp_path) as server:
+        assert server.post("/v1/classify", json=ONE).status_code == 200
+        one_model = resident_megabytes(server.process)
+        for name in "abc":
+            write_manifest(Bundle(served, manifest.model_copy(update={"labels": [name, "y", "z"]})))
+            assert server.post("/v1/admin/reload").status_code == 200
+        assert metric(server, "reloads_total", outcome="swapped") == 3
+        support.until(lambda: resident_megabytes(server.process) < one_model + 20, 30)
+
+
+def test_the_next_server_removes_the_copy_of_one_that_was_killed_while_loading(plain_bundle, tmp_path):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    script = (
+        "import os, pathlib, sys; from affineur.api import loaded, settings\n"
+        "loaded.Classifier = lambda *_, **__: os.kill(os.getpid(), 9)\n"
+        "loaded.load(settings.Settings(pathlib.Path(sys.argv[1])))"
+    )
+    subprocess.run([sys.executable, "-c", script, plain_bundle], env=os.environ | {"TMPDIR": str(temporary)})
+    assert list(temporary.rglob("*.weights"))
+    with support.serving(plain_bundle, scratch=tmp_path, env={"TMPDIR": str(temporary)}):
+        assert not list(temporary.rglob("*.weights"))
+
+
+CHOICES = "".join(f'<Choice value="{label}"/>' for label in sorted({label for _, label in support.tickets()}))
+CONFIG = f'<View><Text name="t" value="$text"/><Choices name="c" toName="t">{CHOICES}</Choices></View>'
+BODIES = {
+    "/v1/classify": {"texts": ["TEXT"]},
+    "/v1/uncertainty": {"texts": [{"text": "colis", "text_pair": "TEXT"}]},
+    "/v1/embed": {"texts": ["TEXT"]},
+    "/hf": {"inputs": "TEXT"},
+    "/predict": {"inputs": "TEXT"},
+    "/v1/queue/items": {"items": [{"text": "TEXT"}]},
+    "/label-studio/predict": {"tasks": [{"data": {"text": "TEXT"}}], "label_config": CONFIG},
+}
+
+
+@pytest.fixture(scope="module")
+def client(plain_bundle, tmp_path_factory):
+    with queues.application(plain_bundle, str(tmp_path_factory.mktemp("queue") / "q.db")) as client:
+        yield client
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_a_nul_or_a_lone_surrogate_in_an_otherwise_valid_body(client, path):
+    def post(text):
+        return client.post(path, content=json.dumps(BODIES[path]).replace("TEXT", text), headers=JSON)
+
+    assert post(r"colis \ud83d\udce6").status_code == 200
+    surrogate, nul = post(r"colis \ud83d"), post(r"colis \u0000")
+    assert (surrogate.status_code, "Invalid JSON" in surrogate.text) == (400 if path == "/predict" else 422, True)
+    if path == "/label-studio/predict":  # one odd task must not cost the others their predictions
+        assert nul.json()["results"][0]["result"]
+    else:
+        assert (nul.status_code, "NUL" in nul.text) == (422, True)
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_malformed_bodies_get_a_4xx(client, path):
+    for body in (b"\xff\0", "[" * 100_000):
+        assert client.post(path, content=body, headers=JSON).status_code == (400 if path == "/predict" else 422)
+    assert client.post(path, content="[" + "0," * 600_000 + "0]", headers=JSON).status_code == 413
