@@ -1,58 +1,141 @@
-"""Texts -> packed token ids, as transformers would give them."""
+"""Texts -> packed token ids, as transformers would give them, at a cost that no text can raise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 import tokenizers
 
 from affineur.arrays import Flags, Ints
-from affineur.bundle import TOKENIZER, Bundle
-from affineur.engine import moses
+from affineur.bundle import TOKENIZER, Bundle, Moses
+from affineur.engine import excerpt, moses
 from affineur.engine.batch import Batch, starts
-from affineur.texts import Text
+from affineur.engine.excerpt import READ_WHOLE, Excerpt
+from affineur.texts import Text, characters, halves
 
-CHARACTERS_PER_TOKEN = 8  # generous: ordinary text has about four
+GROUP_CHARACTERS = 65_536  # tokenised in one call, whose memory grows with them
+
+
+@dataclass(frozen=True)
+class TokenIds:
+    """For each text: its ids, their token types, and whether some of it was left out."""
+
+    ids: list[list[int]]
+    types: list[list[int]]
+    truncated: list[bool]
+
+
+class TextEncoder:
+    """Tokenises and truncates, for serving and for training.
+
+    The library never truncates here: for a pair, it builds every combination of the windows that it cuts off.
+    """
+
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        max_tokens: int,
+        truncation_side: Literal["right", "left"],
+        words: Moses | None,
+        *,
+        format_1: bool = False,
+    ) -> None:
+        """With `format_1`, FlauBERT keeps two small departures from transformers, and so its bundles' answers."""
+        self._backend = backend
+        backend.encode_special_tokens = True  # `<s>` in a ticket is not markup
+        backend.no_padding()
+        backend.no_truncation()
+        self._max_tokens = max_tokens
+        self._keeps_start = truncation_side == "right"
+        self._favour_first = bool(words) and not format_1  # for the odd token of a pair, whichever is longer
+        self._words = words
+        self._split_words = moses.word_splitter(words, backend, format_1) if words else None
+
+    def encode(self, texts: Sequence[Text]) -> TokenIds:
+        encoded = TokenIds([], [], [])
+        for group, shares in self._groups(texts):
+            for row, encoding in enumerate(self._tokenise(group)):
+                ids, types = encoding.ids, encoding.type_ids
+                overflows = len(ids) > self._max_tokens
+                if overflows:
+                    for surplus in self._surplus(encoding, shares.get(row, (1.0, 1.0))):
+                        del ids[surplus], types[surplus]
+                if words := self._words:
+                    ids = [number if number < words.vocabulary else words.unknown_id for number in ids]
+                encoded.ids.append(ids)
+                encoded.types.append(types)
+                encoded.truncated.append(overflows or (row in shares and min(shares[row]) < 1))
+        return encoded
+
+    def _groups(self, texts: Sequence[Text]) -> Iterator[tuple[list[Text], dict[int, Sequence[float]]]]:
+        """Yield a few texts at a time, huge ones as excerpts; and by row, the share of each half that those cover."""
+        group: list[Text] = []
+        shares: dict[int, Sequence[float]] = {}
+        size = 0
+        for text in texts:
+            length = characters(text)
+            if length > READ_WHOLE:
+                parts = [self._excerpt(half) for half in halves(text)]
+                shares[len(group)] = [part.share for part in parts]
+                text = parts[0].text if isinstance(text, str) else (parts[0].text, parts[1].text)
+                length = characters(text)
+            group.append(text)
+            size += length
+            if size >= GROUP_CHARACTERS:
+                yield group, shares
+                group, shares, size = [], {}, 0
+        yield group, shares
+
+    def _excerpt(self, half: str) -> Excerpt:
+        if len(half) <= READ_WHOLE:
+            return Excerpt(half)
+        part = excerpt.first_part if self._keeps_start else excerpt.last_part
+        return part(half, lambda block: self._tokenise([block], framed=False)[0].ids, self._max_tokens)
+
+    def _tokenise(self, texts: list[Text], framed: bool = True) -> list[tokenizers.Encoding]:
+        if split := self._split_words:
+            texts = [split(text) if isinstance(text, str) else (split(text[0]), split(text[1])) for text in texts]
+        return self._backend.encode_batch_fast(texts, add_special_tokens=framed)
+
+    def _surplus(self, encoding: tokenizers.Encoding, shares: Sequence[float]) -> Iterator[slice]:
+        """Yield the tokens to delete from each half, the last half first."""
+        owners = encoding.sequence_ids  # for each token: its half, or None for `<s>` and the like
+        counts = [owners.count(0), owners.count(1)]
+        room = self._max_tokens - owners.count(None)
+        first_is_longer = counts[0] * shares[-1] > counts[1] * shares[0]  # if a huge half goes on as its excerpt does
+        kept = _share_room(counts, room, first_is_longer or self._favour_first)
+        for half in (1, 0):
+            if extra := counts[half] - kept[half]:
+                start = owners.index(half) + (kept[half] if self._keeps_start else 0)
+                yield slice(start, start + extra)
+
+
+def _share_room(counts: list[int], room: int, favour_first: bool) -> tuple[int, int]:
+    """Return the tokens that each half keeps: an equal share, and what the other leaves. One gets the odd token."""
+    first_share = (room + 1) // 2 if favour_first else room // 2
+    first = min(counts[0], max(first_share, room - counts[1]))
+    return first, room - first
 
 
 class Tokenizer:
     def __init__(self, bundle: Bundle) -> None:
-        self._manifest = bundle.manifest
-        self._backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
-        self._backend.encode_special_tokens = True  # `<s>` in a ticket is not markup
-        self._backend.no_padding()
-        self._backend.enable_truncation(self._manifest.max_tokens)
-        self._split_words = moses.word_splitter(self._manifest.moses) if self._manifest.moses else None
-        self._enough = self._manifest.max_tokens * CHARACTERS_PER_TOKEN
+        self._manifest = manifest = bundle.manifest
+        backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
+        self._encoder = TextEncoder(
+            backend, manifest.max_tokens, manifest.truncation_side, manifest.moses, format_1=manifest.format == 1
+        )
 
     def encode(self, texts: Sequence[Text]) -> tuple[Batch, Flags]:
         """Return the packed texts, and which of them were truncated."""
-        encodings = self._encode([_each_half(self._clip, text) for text in texts])
-        lengths = np.fromiter(map(len, encodings), np.int32, len(encodings))
+        encoded = self._encoder.encode(texts)
+        lengths = np.fromiter(map(len, encoded.ids), np.int32, len(texts))
         tokens = np.empty((lengths.sum(), 3), np.int64)
-        tokens[:, 0] = list(chain.from_iterable([encoding.ids for encoding in encodings]))
-        if words := self._manifest.moses:
-            tokens[tokens[:, 0] >= words.vocabulary, 0] = words.unknown_id
+        tokens[:, 0] = list(chain.from_iterable(encoded.ids))
         tokens[:, 1] = self._positions(tokens[:, 0], lengths)
-        tokens[:, 2] = list(chain.from_iterable([encoding.type_ids for encoding in encodings]))
-        truncated = lengths == self._manifest.max_tokens
-        for row in truncated.nonzero()[0]:
-            truncated[row] = bool(encodings[row].overflowing)
-        return Batch(lengths, tokens, pad_id=self._manifest.pad_id), truncated
-
-    def _encode(self, texts: list[Text]) -> list[tokenizers.Encoding]:
-        if self._split_words:
-            texts = [_each_half(self._split_words, text) for text in texts]
-        return self._backend.encode_batch_fast(texts)
-
-    def _clip(self, text: str) -> str:
-        """Return a prefix that still overflows the model, so that a huge text costs no more than a long one."""
-        size = self._enough
-        while 2 * size < len(text):
-            if self._encode([text[:size]])[0].overflowing:
-                return text[: size + self._enough // 8]  # a little more, lest the cut split a word that is kept
-            size *= 8
-        return text
+        tokens[:, 2] = list(chain.from_iterable(encoded.types))
+        return Batch(lengths, tokens, pad_id=self._manifest.pad_id), np.array(encoded.truncated, bool)
 
     def _positions(self, ids: Ints, lengths: Ints) -> Ints:
         offset = self._manifest.position_offset
@@ -61,7 +144,3 @@ class Tokenizer:
         before = counted.cumsum() - counted
         positions: Ints = (before - before[starts(lengths)].repeat(lengths) + 1) * counted + (offset - 1)
         return positions
-
-
-def _each_half(change: Callable[[str], str], text: Text) -> Text:
-    return change(text) if isinstance(text, str) else (change(text[0]), change(text[1]))
