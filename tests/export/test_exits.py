@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 import torch
+from scipy.stats import binom
 
 from affineur import Classifier
 from affineur.engine.cpu import CpuGraph
+from affineur.files import read_texts
 from affineur_export.exits import policy
 from affineur_export.exits.heads import LayerStudent, PhraseStudent, teach
 from affineur_export.exits.lessons import prepare
@@ -26,8 +28,15 @@ def test_easy_texts_leave_early_and_full_depth_bypasses_the_exits(classifier):
     adaptive, full = classifier.classify(texts), classifier.classify(texts, "full")
     assert {result.layers for result in adaptive} == {*classifier.model.exits, 3}
     assert {result.layers for result in full} == {3}
-    assert np.mean([a.label == f.label for a, f in zip(adaptive, full, strict=True)]) >= 0.99
     assert classifier.calibration.temperatures.keys() == {*classifier.model.exits, 3}
+
+
+def test_early_answers_agree_with_full_depth_on_texts_that_export_never_saw(classifier, checkpoint):
+    texts = read_texts(checkpoint / "held_out.jsonl")  # in neither --data nor --texts
+    adaptive, full = classifier.score(texts, "adaptive"), classifier.score(texts, "full")
+    differs = (adaptive.logits.argmax(1) != full.logits.argmax(1))[~policy.near_ties(full.logits, None)]
+    assert (adaptive.layers < 3).mean() > 0.15
+    assert differs.sum() <= binom.ppf(0.99, len(differs), policy.DISAGREEMENT)
 
 
 def test_a_text_longer_than_any_lesson_takes_no_exit(classifier):
@@ -84,12 +93,13 @@ def test_texts_leave_at_several_exits_whatever_their_batch(checkpoint, unseen, t
     manifest["variants"]["cpu"]["stages"][2]["exit"]["threshold"] = 0.15  # the tiny model's margins are narrow
     (tmp_path / "bundle" / "manifest.json").write_text(json.dumps(manifest))
     with Classifier(tmp_path / "bundle") as classifier:
-        texts = support.texts()[900:]
+        texts = support.texts()[900:] + read_texts(checkpoint / "held_out.jsonl")
         together, full = classifier.classify(texts), classifier.classify(texts, "full")
         alone = [classifier.classify([text])[0] for text in texts]
     assert {result.layers for result in together} == {0, 2, 3}
     assert [(result.label, result.layers) for result in alone] == [(result.label, result.layers) for result in together]
-    assert np.mean([a.label == f.label for a, f in zip(together, full, strict=True)]) >= 0.95
+    agrees = [a.label == f.label for a, f in zip(together, full, strict=True)]
+    assert np.mean(agrees[503:]) >= 0.95  # on the texts that did not certify the exits
 
 
 def test_with_too_few_texts_export_says_how_many_it_needs(checkpoint, tmp_path):

@@ -9,11 +9,13 @@ import torch
 from affineur import Classifier
 from affineur.bundle import read_bundle
 from affineur.errors import InputError, ModelError
+from affineur.files import read_texts
 from affineur.probabilities import softmax
 from affineur_export import graph, precision
 from affineur_export.checkpoint import load_classifier
 from affineur_export.export import Options, export
 from affineur_export.gate import Reference
+from affineur_export.perturb import perturb
 from tests import support
 
 
@@ -32,12 +34,12 @@ def test_without_texts_the_bundle_is_fp32_and_flags_everything(plain_bundle):
         assert all(result.needs_review for result in classifier.classify(support.texts(50)))
 
 
-def test_int8_agrees_with_pytorch_on_unseen_texts(classifier, checkpoint):
-    texts = support.texts()[900:]
+def test_int8_agrees_with_pytorch_on_texts_that_export_never_saw(classifier, checkpoint):
+    held_out = read_texts(checkpoint / "held_out.jsonl")  # in neither --data nor --texts
+    texts = held_out + perturb(held_out, 1000, np.random.default_rng(1))
     reference = Reference(load_classifier(str(checkpoint)).predict(texts), np.empty(0, int))
     assert classifier.model.variant.precision == "int8"
     assert reference.compare(classifier.score(texts).logits).agreement >= 0.995
-    assert reference.compare(classifier.score(texts, "adaptive").logits).agreement >= 0.99
 
 
 def test_fp16_gives_the_same_numbers_on_the_cpu(checkpoint, unseen, plain_bundle, tmp_path):
