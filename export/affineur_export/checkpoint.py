@@ -1,28 +1,29 @@
 """Loading transformers checkpoints safely, and running them as the reference for a bundle."""
 
-import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 from affineur.arrays import Floats
+from affineur.engine.tokenizer import TextEncoder
 from affineur.errors import ModelError
 from affineur.progress import progress_bar
-from affineur.texts import Text, halves
+from affineur.texts import Text
+from affineur_export import diagnosis
+from affineur_export.diagnosis import explained
+from affineur_export.reference import ReferenceTokenizer
+from affineur_export.reference import Row as Row
+from affineur_export.tokenizer import engine_tokenizer, load_tokenizer, moses_settings, own_tokens, structural_tokens
 
 MAX_TOKENS = 512
-MAX_CHARACTERS = 100_000
 TOKENS_PER_PASS = 4096
 OFFSET_POSITIONS = ("camembert", "roberta", "xlm-roberta")  # their positions start after the padding id
-
-Row = dict[str, list[int]]
-"""One tokenised text: `input_ids`, `attention_mask`, and `token_type_ids` where the model reads them."""
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -45,22 +46,45 @@ class Checkpoint:
         return int(self.config.pad_token_id) + 1 if self.config.model_type in OFFSET_POSITIONS else 0
 
     @property
-    def max_tokens(self) -> int:
+    def positions(self) -> int:
         return int(min(MAX_TOKENS, self.config.max_position_embeddings - self.position_offset))
 
+    @property
+    def max_tokens(self) -> int:
+        return int(min(self.positions, self.tokenizer.model_max_length))
+
+    @cached_property
+    def plain_tokens(self) -> set[str]:
+        """The special tokens that are plain text in a ticket: the structural ones, and any with no embedding."""
+        added = self.tokenizer.added_tokens_decoder
+        unlearnt = {token.content for at, token in added.items() if token.special and at >= self.config.vocab_size}
+        return structural_tokens(self.tokenizer) | unlearnt
+
+    @cached_property
+    def reference(self) -> ReferenceTokenizer:
+        own = [token for token in own_tokens(self.tokenizer) if token not in self.plain_tokens]
+        return ReferenceTokenizer(self.tokenizer, self.positions, self.plain_tokens, own)
+
     def encode(self, texts: Sequence[Text]) -> list[Row]:
-        """Tokenise as transformers does, reading `<s>` and the like in a text as plain characters."""
-        options = {"truncation": True, "max_length": self.max_tokens, "split_special_tokens": True}
-        # Tokenizers do not stop at the limit, and nothing this far into a text can be kept.
-        clipped = [[half[:MAX_CHARACTERS] for half in halves(text)] for text in texts]
-        return [dict(self.tokenizer(*text, **options)) for text in clipped]
+        """Tokenise as a bundle of this checkpoint does."""
+        words = moses_settings(self.tokenizer)
+        if not (words or self.tokenizer.is_fast):  # such a model can be trained, though not exported
+            return self.reference.encode(texts)
+        backend = engine_tokenizer(self.tokenizer, self.plain_tokens)
+        encoder = TextEncoder(backend, self.max_tokens, self.tokenizer.truncation_side, words)
+        encoded = encoder.encode(texts)
+        rows = [{"input_ids": ids, "attention_mask": [1] * len(ids)} for ids in encoded.ids]
+        if "token_type_ids" in self.tokenizer.model_input_names:
+            for row, types in zip(rows, encoded.types, strict=True):
+                row["token_type_ids"] = types
+        return rows
 
     def pad(self, rows: list[Row]) -> Any:
         return self.tokenizer.pad(rows, padding_side="right", return_tensors="pt").to(self.device)
 
     def predict(self, texts: Sequence[Text]) -> Floats:
-        """Return the model's own logits [texts, classes], or its mean token vectors when it has no head."""
-        rows = self.encode(texts)
+        """Return the logits [texts, classes] that transformers alone gives, or its mean token vectors with no head."""
+        rows = self.reference.encode(texts)
         lengths = [len(row["input_ids"]) for row in rows]
         order = np.argsort(lengths, kind="stable").tolist()
         with torch.inference_mode(), progress_bar() as progress:
@@ -92,20 +116,23 @@ def passes(rows: list[int], lengths: list[int], tokens: int = TOKENS_PER_PASS) -
 
 def load_classifier(source: str) -> Checkpoint:
     """Load a fine-tuned classifier, refusing one that transformers would complete with random weights."""
-    checkpoint, missing = _load(source, AutoModelForSequenceClassification)
-    if missing:
-        raise ModelError(
-            f"{source} has no trained classification head (it lacks {', '.join(missing[:4])}). "
-            f"Fine-tune it first: affineur train FILE --base {source} --out DIR"
-        )
-    return checkpoint
+    config, tokenizer = load_config_and_tokenizer(source)
+    diagnosis.require_classifier(source, config)
+    diagnosis.require_labels(source, config)
+    model, loading = _load_model(source, AutoModelForSequenceClassification)
+    if missing := sorted(loading["missing_keys"]):
+        raise diagnosis.no_head(source, f"it lacks {', '.join(missing[:4])}")
+    diagnosis.require_whole_head(source, model, config.architectures, sorted(loading["unexpected_keys"]))
+    return Checkpoint(model.config, tokenizer, model)
 
 
 def load_encoder(source: str) -> Checkpoint:
     """Load the encoder alone, whether or not the checkpoint has a head."""
-    checkpoint, missing = _load(source, AutoModel)
-    _require_encoder(source, missing)
-    return checkpoint
+    _, tokenizer = load_config_and_tokenizer(source)
+    model, loading = _load_model(source, AutoModel)
+    if absent := sorted(name for name in loading["missing_keys"] if not name.startswith("pooler")):
+        raise ModelError(f"{source} lacks {len(absent)} of its encoder's weights, such as {absent[0]}.")
+    return Checkpoint(model.config, tokenizer, model)
 
 
 def load_base(source: str, labels: Sequence[str], multi_label: bool) -> Checkpoint:
@@ -115,21 +142,24 @@ def load_base(source: str, labels: Sequence[str], multi_label: bool) -> Checkpoi
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: index for index, label in enumerate(labels)}
     config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
-    with _explained(source):
+    with explained(source):
         model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
     model.base_model.load_state_dict(encoder.model.state_dict(), strict=False)
     return Checkpoint(model.config, encoder.tokenizer, model.to(encoder.model.device))
 
 
 def load_config_and_tokenizer(source: str) -> tuple[Any, Any]:
-    with _explained(source):
+    with explained(source):
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        tokenizer = load_tokenizer(source)
     # Without its files, transformers builds a tokenizer that knows only the special tokens, and says nothing.
     if tokenizer.vocab_size <= len(tokenizer.all_special_ids) + 2:
+        raise diagnosis.no_tokenizer(source)
+    limit = tokenizer.model_max_length
+    if not (isinstance(limit, int | float) and limit >= tokenizer.num_special_tokens_to_add(pair=True) + 2):
         raise ModelError(
-            f"{source} has no tokenizer files. Save the tokenizer that it was trained with into the same folder: "
-            "AutoTokenizer.from_pretrained(BASE).save_pretrained(FOLDER)"
+            f"`model_max_length` is {limit!r} in the tokenizer_config.json of {source}, which leaves no room for a "
+            "text. Set it to the number of tokens that the model was trained with, such as 512."
         )
     return config, tokenizer
 
@@ -150,37 +180,16 @@ def head_layers(model: Any) -> list[Any]:
     raise ModelError(f"The head of a {family} model cannot be trained alone. Leave out --freeze.")
 
 
-def _load(source: str, kind: Any) -> tuple[Checkpoint, list[str]]:
-    _, tokenizer = load_config_and_tokenizer(source)
-    with _explained(source):
+def _load_model(source: str, kind: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the model, and transformers' account of the weights that it lacks or leaves unused."""
+    with explained(source):
         model, loading = kind.from_pretrained(
-            source, dtype=torch.float32, trust_remote_code=False, weights_only=True, output_loading_info=True
+            source,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # they are refused below, with their cause
         )
-    model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-    return Checkpoint(model.config, tokenizer, model), sorted(loading["missing_keys"])
-
-
-def _require_encoder(source: str, missing: list[str]) -> None:
-    if absent := [name for name in missing if not name.startswith("pooler")]:
-        raise ModelError(f"{source} lacks {len(absent)} of its encoder's weights, such as {absent[0]}.")
-
-
-@contextmanager
-def _explained(source: str) -> Iterator[None]:
-    """Turn the many ways in which loading fails into one error that names the checkpoint."""
-    try:
-        yield
-    except pickle.UnpicklingError as error:
-        raise ModelError(
-            f"The weights of {source} hold pickled objects other than tensors, which are never run. "
-            "Save the model again with save_pretrained()."
-        ) from error
-    except Exception as error:
-        if "trust_remote_code" in str(error):
-            raise ModelError(
-                f"{source} needs its own Python code, which is never run. Use an architecture that transformers ships."
-            ) from error
-        cause = " ".join(str(error).split())[:400]
-        raise ModelError(
-            f"Cannot load {source}, which must be a folder written by save_pretrained() or a Hub id: {cause}"
-        ) from error
+    diagnosis.require_shapes(source, model.config, sorted(loading["mismatched_keys"]))
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), loading

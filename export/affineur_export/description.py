@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
-
-from affineur.bundle import TOKENIZER, Manifest, Moses
+from affineur.bundle import TOKENIZER, Manifest
 from affineur.choices import Task
 from affineur.errors import InputError, ModelError
 from affineur.texts import Columns
 from affineur_export.checkpoint import Checkpoint
+from affineur_export.tokenizer import engine_tokenizer, moses_settings
 
 BINARY_LABELS = ("negative", "positive")
 
@@ -36,9 +35,10 @@ def describe(
         labels=names,
         label_thresholds=_label_thresholds(config) if task == "multi-label" else [],
         max_tokens=checkpoint.max_tokens,
+        truncation_side=checkpoint.tokenizer.truncation_side,
         pad_id=checkpoint.tokenizer.pad_token_id or 0,
         position_offset=checkpoint.position_offset,
-        moses=_moses(checkpoint.tokenizer),
+        moses=moses_settings(checkpoint.tokenizer),
         columns=saved_columns(config),
         variants={},
     )
@@ -50,43 +50,16 @@ def saved_columns(config: Any) -> Columns:
 
 
 def write_tokenizer(checkpoint: Checkpoint, folder: Path) -> None:
-    """Save the tokenizer as transformers loaded it, which can differ from the checkpoint's own file."""
-    loaded = checkpoint.tokenizer
-    if _moses(loaded):
-        return _flaubert_bpe(loaded).save(str(folder / TOKENIZER), pretty=False)
-    if not hasattr(loaded, "backend_tokenizer"):
-        raise ModelError(f"{type(loaded).__name__} runs only inside transformers. Use a model with a fast tokenizer.")
-    tokenizer = Tokenizer.from_str(loaded.backend_tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    # Special tokens are never matched in a text, so only the others can index past the table.
-    special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
-    highest = max(number for piece, number in tokenizer.get_vocab().items() if piece not in special)
+    loaded, plain = checkpoint.tokenizer, checkpoint.plain_tokens
+    tokenizer = engine_tokenizer(loaded, plain)
+    # Plain tokens are never matched in a text, so only the others can index past the table.
+    highest = max(number for piece, number in loaded.get_vocab().items() if piece not in plain)
     if highest >= checkpoint.config.vocab_size:
         raise ModelError(
             f"The tokenizer gives ids up to {highest}, but the model has {checkpoint.config.vocab_size} embeddings. "
             "Save the tokenizer that it was trained with into its folder."
         )
-    return tokenizer.save(str(folder / TOKENIZER), pretty=False)
-
-
-def _moses(tokenizer: Any) -> Moses | None:
-    if type(tokenizer).__name__ != "FlaubertTokenizer":
-        return None
-    return Moses(lowercase=tokenizer.do_lowercase, vocabulary=len(tokenizer), unknown_id=tokenizer.unk_token_id)
-
-
-def _flaubert_bpe(loaded: Any) -> Tokenizer:
-    """FlauBERT's merges may pass through pieces that its vocabulary lacks: those get ids past its end."""
-    merges = [pair for pair in sorted(loaded.bpe_ranks, key=loaded.bpe_ranks.get) if len(pair) == 2]
-    lacking = {piece for pair in merges for piece in (*pair, "".join(pair))} - set(loaded.encoder)
-    vocabulary = loaded.encoder | {piece: number for number, piece in enumerate(sorted(lacking), len(loaded))}
-    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token=loaded.unk_token, end_of_word_suffix="</w>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.post_processor = processors.BertProcessing(
-        (loaded.sep_token, loaded.sep_token_id), (loaded.bos_token, loaded.bos_token_id)
-    )
-    return tokenizer
+    tokenizer.save(str(folder / TOKENIZER), pretty=False)
 
 
 def _task(config: Any) -> Task:

@@ -23,6 +23,7 @@ from affineur_export.gate import Reference
 from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, write_general
 from affineur_export.graph import write_stages
 from affineur_export.history import provenance, replaced_lineage
+from affineur_export.parity import require_same_tokens
 from affineur_export.perturb import perturb
 from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
 
@@ -77,6 +78,7 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
         scaling, checked = _set_aside(texts, data) if packed else (texts, data)
         gate = _gate(checkpoint, draft, checked, scaling)
+        require_same_tokens(source, checkpoint, draft, gate.texts)
         trial = _choose_precision(gate, checkpoint, scaling, options, decisions)
         bundle, outputs = trial.bundle, trial.outputs
         if options.exits and options.texts:
@@ -132,7 +134,7 @@ def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Tex
     checked = [data.texts[row] for row in rows]
     if len(known := texts + checked) >= MIN_INT8_TEXTS:
         checked += perturb(known, max(0, MIN_GATE_TEXTS - len(checked)), rng)
-    checked += AWKWARD_TEXTS
+    checked = [checkpoint.reference.checkable(text) for text in (*checked, *AWKWARD_TEXTS)]
     multi_label = manifest.task == "multi-label"
     logits = checkpoint.predict(checked)
     reference = Reference(

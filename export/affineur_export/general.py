@@ -11,9 +11,10 @@ import onnxruntime as ort
 import torch
 from onnx import helper, numpy_helper
 
-from affineur.bundle import Stage
+from affineur.bundle import PROBES, Stage
 from affineur.engine.cpu import PROVIDER
 from affineur.errors import ModelError
+from affineur_export import diagnosis
 from affineur_export.checkpoint import Checkpoint, load_config_and_tokenizer, mean_tokens
 
 GRAPH = "model.onnx"
@@ -48,20 +49,25 @@ def exported_graph(folder: Path) -> Path | None:
 
 
 def load_onnx(file: Path) -> OnnxCheckpoint:
-    config, tokenizer = load_config_and_tokenizer(str(file.parent))
-    try:
-        session = ort.InferenceSession(file, providers=[PROVIDER])
-    except Exception as error:
-        raise ModelError(f"Cannot load {file}: {error}") from error
-    inputs, outputs = ([value.name for value in values] for values in (session.get_inputs(), session.get_outputs()))
+    source = str(file.parent)
+    config, tokenizer = load_config_and_tokenizer(source)
     # The config keeps the class that was saved. If that had no head, Optimum has exported a random one.
-    trained = all(name.endswith("ForSequenceClassification") for name in config.architectures or [])
-    if not (trained and "logits" in outputs and set(inputs) <= set(INPUTS)):
+    diagnosis.require_classifier(source, config)
+    diagnosis.require_labels(source, config)
+    with diagnosis.explained(source):
+        session = ort.InferenceSession(file, providers=[PROVIDER])
+    inputs, outputs = ([value.name for value in values] for values in (session.get_inputs(), session.get_outputs()))
+    if not ("logits" in outputs and set(inputs) <= set(INPUTS)):
         raise ModelError(
-            f"{file} has no trained classification head (saved as {config.architectures}; {inputs} -> {outputs}). "
+            f"{file} has no trained classification head ({inputs} -> {outputs}). "
             "Export a fine-tuned model with: optimum-cli export onnx --task text-classification"
         )
-    return OnnxCheckpoint(config, tokenizer, session, file)
+    checkpoint = OnnxCheckpoint(config, tokenizer, session, file)
+    with diagnosis.explained(source):
+        shape = checkpoint.predict(PROBES[:1]).shape[1:]
+    if shape != (config.num_labels,):
+        diagnosis.require_shapes(source, config, [("logits", shape, (config.num_labels,))])
+    return checkpoint
 
 
 def write_general(folder: Path, checkpoint: Checkpoint, portable: bool) -> list[Stage]:

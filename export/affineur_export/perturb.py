@@ -8,6 +8,7 @@ from affineur.texts import Text, halves
 
 FOREIGN_SHARE = 0.1
 MAX_WORDS = 512  # no model reads more
+MAX_CHARACTERS = 16 * MAX_WORDS  # so that a huge text, or a huge word, costs no more than those
 
 
 def perturb(texts: Sequence[Text], count: int, rng: np.random.Generator, foreign: Sequence[str] = ()) -> list[Text]:
@@ -15,12 +16,13 @@ def perturb(texts: Sequence[Text], count: int, rng: np.random.Generator, foreign
 
     The new words come from another of the texts or, now and then, from the `foreign` ones.
     """
+    given = [[half.strip()[:MAX_CHARACTERS] for half in halves(text)] for text in texts]
     made: list[Text] = []
     for source, other in rng.integers(len(texts), size=(count, 2)):
-        donor = " ".join(halves(texts[other])).split()[:MAX_WORDS]
+        donor = " ".join(given[other]).split()[:MAX_WORDS]
         if foreign and rng.random() < FOREIGN_SHARE:
             donor = [foreign[at] for at in rng.integers(len(foreign), size=len(donor))]
-        changed = [" ".join(_changed(half.split()[:MAX_WORDS] or [half], donor, rng)) for half in halves(texts[source])]
+        changed = [" ".join(_changed(half.split()[:MAX_WORDS] or [half], donor, rng)) for half in given[source]]
         made.append(changed[0] if len(changed) == 1 else (changed[0], changed[1]))
     return made
 

@@ -16,6 +16,7 @@ from affineur.errors import InputError, ModelError
 from affineur.texts import halves
 from affineur_export.export import Options, export
 from tests import support
+from tests.vocabularies import flaubert, trained, unigram, word_piece
 
 TEXTS = [
     *support.texts(12),
@@ -53,32 +54,6 @@ def assert_matches(source, out, reference=None, route="packed", **options):
     np.testing.assert_allclose(ours, expected, atol=1e-4)
     assert [result.truncated for result in results[-3:]] == [False, True, True]
     return bundle
-
-
-def word_piece(kind):
-    pieces = {piece for text in support.texts(300) for piece in (*text.split(), *text, *(f"##{c}" for c in text))}
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(pieces)]
-    return kind(vocab={piece: number for number, piece in enumerate(vocabulary)}, do_lower_case=False)
-
-
-def trained(tokenizer):
-    return tokenizer.train_new_from_iterator(support.texts(300), 600)
-
-
-def unigram(kind, special):
-    pieces = sorted(set(support.tiny_tokenizer().get_vocab()) - set(support.tiny_tokenizer().all_special_tokens))
-    return kind(vocab=[(piece, 0.0) for piece in special] + [(piece, -5.0) for piece in pieces if "<" not in piece])
-
-
-def flaubert(folder):
-    letters = sorted(set("".join(support.texts()).replace(" ", "")))
-    pieces = ["<s>", "</s>", "<pad>", "<unk>", *(f"<special{n}>" for n in range(10)), *letters]
-    pieces += [f"{letter}</w>" for letter in letters] + ["le</w>", "on", "mon</w>", "colis</w>"]
-    # "co", "col" and "is</w>" are steps that the vocabulary lacks.
-    merges = ["l e</w>", "o n</w>", "m on</w>", "o n", "c o", "co l", "i s</w>", "col is</w>"]
-    (folder / "vocab.json").write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
-    (folder / "merges.txt").write_text("".join(f"{merge} 1\n" for merge in merges))
-    return transformers.FlaubertTokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
 
 
 FAMILIES = {
@@ -128,7 +103,8 @@ def test_each_family_matches_transformers(family, tmp_path):
 
 def real_camembert(name, folder):
     """A real checkpoint's small files, over random weights of a smaller width."""
-    support.require(CAMEMBERT.is_dir(), "the real CamemBERT files are not beside the checkout")
+    if not CAMEMBERT.is_dir():  # in CI too, as nothing can install them
+        pytest.skip("the real CamemBERT files are not beside the checkout")
     folder.mkdir()
     for source in ("saved-by-5.0", name) if name != "saved-by-4.47" else (name,):
         for file in (CAMEMBERT / source).iterdir():
