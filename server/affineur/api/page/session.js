@@ -1,132 +1,118 @@
-// One annotator's texts and answers. Texts are leased ahead and answers sent behind, so that nothing waits for the server.
+// One annotator's visit: the texts in hand, the answers given, and what the server says of the queue and the model.
 
-const BATCH = 10;
-const REFILL_AT = 4; // texts in hand
-const SUGGESTIONS = 5;
+import { Hand } from "./hand.js";
+import { Route, oneAtATime } from "./server.js";
+
 const POLL_MS = 5000;
-const RETRY_MS = 1500;
-const TIMEOUT_MS = 45000;
 
-let clockGap = 0; // this computer's clock may be wrong
-const serverTime = () => Date.now() + clockGap;
-
-// The key lasts as long as the tab. It is no cookie, so no other site can make the browser send it.
-export const heldKey = () => sessionStorage.getItem("affineur.key");
-
-export async function call(path, body, options = {}) {
-  const headers = { "Content-Type": "application/json", ...(heldKey() && { Authorization: `Bearer ${heldKey()}` }) };
-  const request = { headers, signal: AbortSignal.timeout(TIMEOUT_MS), ...options };
-  const response = await fetch(`v1/${path}`, body ? { method: "POST", body: JSON.stringify(body), ...request } : request);
-  clockGap = Date.parse(response.headers.get("Date")) - Date.now() || 0;
-  const content = await response.json();
-  if (!response.ok) throw Object.assign(new Error(content.detail), { status: response.status });
-  return content;
-}
+// When this changes, the suggestions that came with the waiting texts are out of date.
+const suggestionBasis = (stats) => JSON.stringify([stats.queue, stats.labels, stats.suggestions.source]);
 
 export class Session {
-  hand = []; // the first is on screen
-  done = []; // {item, answer}, from the oldest
-  outbox = []; // answers that the server has not acknowledged, in order
+  done = []; // {item, answer, key in the outbox}, from the oldest
+  begun = false; // whether anything was answered, even if it is undone
   stats = null;
-  exhausted = false;
-  trouble = null; // an error that may pass
-  refusal = null; // why the server turned an answer down
-  locked = false; // the server wants a key, or another one; the outbox waits
-  #leasing = false;
+  model = null;
+  #tasks = new Map(); // the last stats of each queue: after a change of model, a text in hand may be of the former one
+  #stats;
+  #model;
+  #timer;
   #sending = false;
-  #closed = false;
+  #undoing = false;
 
-  constructor(annotator, onChange) {
-    Object.assign(this, { annotator, onChange });
-    this.timer = setInterval(() => document.hidden || this.locked || this.refresh(), POLL_MS);
+  constructor(annotator, outbox, onChange) {
+    Object.assign(this, { annotator, outbox, onChange });
+    this.hand = new Hand(annotator, () => this.#unsentIds(), onChange);
+    this.#stats = new Route("queue/stats", onChange);
+    this.#model = new Route("model", onChange);
+    this.#timer = setInterval(() => document.hidden || this.refresh(), POLL_MS);
+  }
+
+  get item() {
+    return this.hand.items[0] ?? null;
+  }
+
+  get failure() {
+    return this.#stats.failure ?? this.hand.failure;
+  }
+
+  // Gives {labels, multi_label}, as they now are in the text's own queue.
+  taskOf(item) {
+    return this.#tasks.get(item.queue);
   }
 
   // `answer` is {label}, {none: true}, or {label: null} to skip.
   answer(answer) {
-    const item = this.hand.shift();
-    this.done.push({ item, answer });
-    this.refusal = null;
-    // A lease that ran out may now be somebody else's. The text on screen is never taken away: a late label is kept.
-    this.hand = this.hand.filter((next) => Date.parse(next.expires_at) > serverTime());
-    this.#post({ id: item.id, ...answer });
-    this.#refill();
+    const { item } = this;
+    const key = this.#send({ id: item.id, ...answer }); // first: should the storage fail, the text stays on screen
+    this.done.push({ item, answer, key });
+    this.advance();
+  }
+
+  advance() {
+    this.hand.advance();
+    if (this.hand.low) this.refresh();
+    this.onChange();
   }
 
   undo() {
-    const last = this.done.pop();
+    const last = this.done.at(-1);
     if (!last) return;
-    this.hand = [last.item, ...this.hand.filter((item) => item.id !== last.item.id)];
-    this.#post({ id: last.item.id, undo: true });
-  }
-
-  signIn(key) {
-    sessionStorage.setItem("affineur.key", key);
-    this.refresh();
-  }
-
-  async refresh() {
-    await Promise.all([this.#refill(), this.#count()]);
-  }
-
-  // Gives the unanswered texts back, even as the page unloads.
-  close() {
-    this.#closed = true;
-    clearInterval(this.timer);
-    this.#release(this.hand.splice(0));
-  }
-
-  #release(items) {
-    const body = { annotator: this.annotator, ids: items.map((item) => item.id) };
-    if (items.length) call("queue/releases", body, { keepalive: true }).catch(() => {}); // they expire anyway
-  }
-
-  async #attempt(path, body) {
-    try {
-      const content = await call(path, body);
-      [this.trouble, this.locked] = [null, false];
-      return content;
-    } catch (error) {
-      this.trouble = error;
-      this.locked = error.status === 401 || (error.status === 403 && Boolean(heldKey()));
-      return null;
-    }
-  }
-
-  async #count() {
-    this.stats = (await this.#attempt("queue/stats")) ?? this.stats;
+    const refusal = this.outbox.refusalOf(last.key);
+    const onServer = !refusal || refusal.reason === "superseded"; // which stays in the text's history
+    if (onServer) this.#send({ id: last.item.id, undo: true });
+    if (refusal) this.outbox.remove(last.key);
+    this.#undoing ||= onServer;
+    this.done.pop();
+    this.hand.putBack(last.item);
     this.onChange();
   }
 
-  async #refill() {
-    if (this.#leasing || this.#closed || this.hand.length > REFILL_AT) return;
-    this.#leasing = true;
-    const request = { annotator: this.annotator, k: BATCH, top_k: SUGGESTIONS };
-    const leased = await this.#attempt("queue/leases", request);
-    this.#leasing = false;
-    if (leased) {
-      if (this.#closed) return this.#release(leased.items);
-      const known = new Set([...this.hand, ...this.outbox].map((item) => item.id));
-      const fresh = leased.items.filter((item) => !known.has(item.id));
-      this.hand.push(...fresh);
-      this.exhausted = !fresh.length;
-    }
-    this.onChange();
-  }
-
-  async #post(answer) {
-    this.outbox.push(answer);
-    this.onChange();
-    if (this.#sending) return;
-    this.#sending = true;
-    while (this.outbox.length) {
-      const saved = await this.#attempt("queue/labels", { annotator: this.annotator, labels: [this.outbox[0]] });
-      const refused = !saved && [404, 422].includes(this.trouble.status);
-      if (refused) [this.refusal, this.trouble] = [this.trouble.message, null];
-      if (saved || refused) this.outbox.shift();
-      this.onChange();
-      if (!saved && !refused) await new Promise((resume) => setTimeout(resume, RETRY_MS));
-    }
+  // Once this annotator's answers are all in, whichever tab sent them, the figures have changed.
+  followOutbox() {
+    if (!this.#sending || this.#unsentIds().length) return;
+    if (this.#undoing) this.hand.renew(); // somebody may have taken the text since it was skipped
     this.#sending = false;
+    this.#undoing = false;
     this.refresh();
+  }
+
+  // Catches up after a pause: a tab that was hidden, or a key that was refused.
+  resume() {
+    this.hand.renew();
+    this.refresh();
+  }
+
+  refresh = oneAtATime(async () => {
+    const stats = await this.#stats.call();
+    if (stats) await this.#follow(stats);
+    this.onChange();
+  });
+
+  close() {
+    clearInterval(this.#timer);
+    this.hand.close();
+  }
+
+  async #follow(stats) {
+    const before = this.stats ?? stats;
+    this.stats = stats;
+    this.#tasks.set(stats.queue, stats);
+    this.onChange();
+    if (suggestionBasis(before) !== suggestionBasis(stats)) this.hand.renew();
+    await this.hand.refill(stats.queue);
+    this.onChange();
+    if (!this.model || before.model !== stats.model) this.model = await this.#model.call();
+  }
+
+  #send(answer) {
+    this.begun = true;
+    this.#sending = true;
+    return this.outbox.add(this.annotator, answer);
+  }
+
+  #unsentIds() {
+    const mine = this.outbox.unsent.filter((entry) => entry.annotator === this.annotator);
+    return mine.map((entry) => entry.answer.id);
   }
 }

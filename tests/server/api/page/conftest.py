@@ -1,0 +1,93 @@
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests import pages, queues, support
+
+expect.set_options(timeout=30_000)
+IDS = [f"T-{at}" for at in range(200)]
+AWKWARD_NAMES = ["music_query", "suivi_colis", "urgent", "échange", "à_rappeler", "niveau_1", "C#", "C++"]
+
+
+@pytest.fixture(scope="package")
+def browser():
+    support.require(chromium := shutil.which("chromium"), "Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@contextmanager
+def serving_with_labels(bundle, added, folder):
+    db = str(folder / "queue.db")
+    with queues.application(bundle, db) as local, queues.served(local).queue.writing() as turn:
+        turn.set(labels=[*turn.state.labels, *added])
+    with support.serving(bundle, "--db", db, scratch=folder) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def few_server(bundle, tmp_path_factory):
+    with support.serving(bundle, scratch=tmp_path_factory.mktemp("few")) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def many_server(bundle, tmp_path_factory):
+    with serving_with_labels(bundle, AWKWARD_NAMES, tmp_path_factory.mktemp("many")) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def multi_server(multi_label_bundle, tmp_path_factory):
+    added = ["carte_perdue", "Carte volée", *(f"motif_{at}" for at in range(995))]
+    with serving_with_labels(multi_label_bundle, added, tmp_path_factory.mktemp("multi")) as client:
+        yield client
+
+
+@pytest.fixture
+def few(few_server):
+    """An empty queue with the 8 labels of the sample tickets."""
+    yield few_server
+    queues.post(few_server, "erasures", ids=IDS)
+
+
+@pytest.fixture
+def many(many_server):
+    """An empty queue with 16 labels, which is more than there are number keys."""
+    yield many_server
+    queues.post(many_server, "erasures", ids=IDS)
+
+
+@pytest.fixture
+def multi(multi_server):
+    """An empty multi-label queue with 1,000 labels."""
+    yield multi_server
+    queues.post(multi_server, "erasures", ids=IDS)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open the page in a browser of its own, or in a tab `beside` another, and sign in.
+
+    A script error, or a request to another site, fails the test.
+    """
+    contexts, faults = [], []
+
+    def open_page(client, name="ana", first="#ticket", beside=None, **options):
+        if beside is None:
+            contexts.append(browser.new_context(**{"locale": "en-GB"} | options))
+            contexts[-1].clock.install()
+        page = (beside.context if beside else contexts[-1]).new_page()
+        home = str(client.base_url)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
+        page.goto(f"{home}/annotate")
+        pages.sign_in(page, name, first)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []

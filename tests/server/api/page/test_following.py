@@ -1,0 +1,106 @@
+"""The page follows what happens on the server: leases, other annotators, suggestions and a change of model."""
+
+import time
+
+from playwright.sync_api import expect
+
+from tests import pages, queues, support
+from tests.pages import poll, saved, shown
+from tests.queues import add, lease, stats
+
+
+def test_an_open_page_keeps_its_texts_past_the_lease(bundle, visit, tmp_path):
+    with support.serving(bundle, "--lease-seconds", 2, scratch=tmp_path) as client:
+        add(client, support.texts(5))
+        page = visit(client)
+        time.sleep(2.5)
+        with page.expect_response("**/v1/queue/renewals"):  # on a busy machine, one may have come too late
+            pass
+        assert lease(client, "bob") == []
+
+
+def test_a_forgotten_page_keeps_only_the_text_on_screen(few, visit):
+    add(few, support.texts(5))
+    with (page := visit(few)).expect_response("**/v1/queue/releases"):
+        page.clock.fast_forward("11:00")
+    first = shown(page)
+    assert stats(few)["leased"] == 1
+    page.keyboard.press("0")
+    assert saved(page, few) == {first: None}
+    assert shown(page) != first
+
+
+def test_a_skipped_text_that_somebody_took_is_not_handed_back_by_undo(few, visit):
+    add(few, support.texts(2))
+    page = visit(few)
+    skipped = shown(page)
+    page.keyboard.press("ArrowRight")
+    second = shown(page)
+    saved(page, few)
+    assert [item["id"] for item in lease(few, "bob")] == [skipped]
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#empty")).to_contain_text("no longer yours")
+    page.keyboard.type("1livraison\n")
+    page.keyboard.press("ArrowRight")
+    assert (shown(page), saved(page, few)) == (second, {})
+
+
+def test_texts_that_were_labelled_or_erased_elsewhere_leave_the_page(few, visit):
+    add(few, support.texts(4))
+    page = visit(few)
+    first = shown(page)
+    labelled, erased, last = sorted({f"T-{at}" for at in range(4)} - {first})
+    queues.label(few, labelled, "compte", "bob")
+    queues.post(few, "erasures", ids=[first, erased])
+    page.clock.fast_forward("01:00")
+    expect(page.locator("#empty")).to_contain_text("no longer yours")
+    assert page.text_content("#text") == ""
+    page.click("#next")
+    assert shown(page) == last
+
+
+def test_a_late_answer_leaves_the_other_persons_label_and_says_so(few, visit):
+    add(few, support.texts(1))
+    page = visit(few)
+    page.route("**/v1/queue/renewals", lambda route: None)  # as if the computer slept
+    queues.label(few, "T-0", "compte", "bob")
+    page.keyboard.type("livraison\n")
+    expect(page.locator("#refusals")).to_contain_text("Somebody else labelled this text first")
+    expect(page.locator("#saving")).to_have_text("1 answer not saved")
+    assert pages.labels(few) == {"T-0": "compte"}
+
+
+def test_with_no_head_it_counts_down_to_suggestions_then_measures_them(headless_bundle, visit, tmp_path):
+    truths = {f"T-{at}": label for at, (_, label) in enumerate(support.tickets()[:200])}
+    with support.serving(headless_bundle, scratch=tmp_path) as client:
+        add(client, support.texts(200))
+        page = visit(client)
+        with page.expect_response(lambda response: "renewals" in response.url and "probability" in response.text()):
+            for needed in range(10, 0, -1):
+                expect(page.locator("#suggestions")).to_contain_text(f"start after {needed} more label")
+                assert page.locator("#ticket .chance").count() == 0
+                answer_until_one_teaches(page, truths)
+        expect(page.locator("#suggestions")).to_contain_text("learn from your team")
+        expect(page.locator("#trial")).to_be_hidden()
+        expect(page.locator("#accuracy")).to_be_hidden()
+        page.keyboard.type(f"{truths[shown(page)]}\n")  # the text on screen never changes
+        while page.text_content("#badge") == "Random check":
+            page.keyboard.type(f"{truths[shown(page)]}\n")
+        expect(page.locator("#ticket .chance")).to_have_count(8)
+
+        for item in lease(client, "bob", 100):
+            queues.label(client, item["id"], truths[item["id"]], "bob")
+        judged = support.until(lambda: (found := stats(client)["suggestions"])["judged_on"] > 5 and found)
+        page.route("**/v1/queue/stats", lambda route: route.fulfill(json=stats(client) | {"suggestions": judged}))
+        poll(page)
+        expect(page.locator("#suggestions")).to_contain_text(f"Random checks: {judged['judged_on']}.")
+        expect(page.locator("#suggestion-accuracy")).to_have_text(f"{int(judged['accuracy'] * 100 + 0.5)}%")
+
+
+def answer_until_one_teaches(page, truths):
+    """Audit labels teach nothing."""
+    audit = True
+    while audit:
+        id_ = shown(page)
+        audit = page.text_content("#badge") == "Random check"
+        page.keyboard.type(f"{truths[id_]}\n")
