@@ -5,6 +5,7 @@ pages. Only `VACUUM`, which rewrites the file, removes those, and only once no r
 
 A scrub that is still due is marked in the file's `user_version`, so that any process can finish it, even after a crash.
 Each request writes a new random mark: whoever finishes one scrub can tell whether another was requested meanwhile.
+The mark is positive while the file has to be rewritten, negative while only the log has to be emptied, and then zero.
 """
 
 import logging
@@ -37,7 +38,6 @@ class Scrubber:
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._finish_due_scrubs, name="affineur-scrub", daemon=True)
-        self._rewritten_for = 0  # the mark that the last rewrite covered
         self._rest_until = 0.0
 
     def start(self) -> None:
@@ -56,7 +56,9 @@ class Scrubber:
                 connection.execute(f"PRAGMA user_version = {1 + secrets.randbits(30)}")
                 obstacle = self._attempt(connection, READER_SECONDS)
         except sqlite3.DatabaseError as error:
-            obstacle = f"it could not be rewritten ({error})"
+            return (
+                f"Erased bytes remain in {self._path}, which cannot be rewritten: {error}. Mend that, and erase again."
+            )
         if obstacle is None:
             return None
         return (
@@ -90,12 +92,12 @@ class Scrubber:
             # Behind a reader, each rewrite would only add a copy of the whole file to the log.
             if not _empty_log(connection, reader_seconds):
                 return reading
-            if mark != self._rewritten_for:
+            if mark > 0:
                 self._rewrite(connection)
-                self._rewritten_for = mark
+                _replace_mark(connection, mark, -mark)
                 if not _empty_log(connection, reader_seconds):
                     return reading
-            _clear(connection, mark)
+            _replace_mark(connection, -abs(mark), 0)
         return None
 
     def _rewrite(self, connection: sqlite3.Connection) -> None:
@@ -115,10 +117,11 @@ def _mark(connection: sqlite3.Connection) -> int:
     return mark
 
 
-def _clear(connection: sqlite3.Connection, mark: int) -> None:
+def _replace_mark(connection: sqlite3.Connection, old: int, new: int) -> None:
+    """Do nothing if another scrub has been requested since `old` was read."""
     connection.execute("BEGIN IMMEDIATE")
-    if _mark(connection) == mark:
-        connection.execute("PRAGMA user_version = 0")
+    if _mark(connection) == old:
+        connection.execute(f"PRAGMA user_version = {new}")
     connection.commit()
 
 

@@ -109,6 +109,22 @@ def test_erasures_in_a_row_share_a_long_rewrite(queue, path, monkeypatch):
     assert "just been rewritten" in queue.database.scrub()
 
 
+def test_an_erasure_during_a_rewrite_is_not_forgotten(queue, path, monkeypatch):
+    rewrite = sqlite_scrubber.Scrubber._rewrite
+
+    def rewrite_then_erase(scrubber, connection):
+        rewrite(scrubber, connection)
+        monkeypatch.setattr(sqlite_scrubber.Scrubber, "_rewrite", rewrite)
+        with backup(path), closing(Database(path)) as command:
+            delete(queue, range(500))
+            assert command.scrub()
+
+    monkeypatch.setattr(sqlite_scrubber.Scrubber, "_rewrite", rewrite_then_erase)
+    queue.database.scrub()
+    with closing(sqlite3.connect(path)) as observer:
+        support.until(lambda: observer.execute("PRAGMA freelist_count").fetchone() == (0,), 30)  # rewritten again
+
+
 def test_commits_reach_the_drive_on_macos_too(queue):
     with queue.writing() as turn:
         assert turn.values(sa.text("PRAGMA fullfsync")) == [1]
