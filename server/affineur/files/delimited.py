@@ -110,7 +110,10 @@ def _rows(source: Source, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
             for row in reader:
                 if not dialect.quoted and row and len(row) < len(dialect.header.headings):
                     raise csv.Error("a quoted cell spans lines")
-                yield line, [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row]
+                yield (
+                    line,
+                    [cell[1:] if "'" in cell and cell[0] == "'" and _FORMULA.match(cell) else cell for cell in row],
+                )
                 line = top.line_num + reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{source.name}, line {line} has an unmatched quote. {_QUOTING}") from error

@@ -104,7 +104,8 @@ def grid_records(
 
 def _repeats(header: Header, row: list[Any]) -> bool:
     """The first cell of a second export may start with its byte-order mark."""
-    return row[1:] == header.headings[1:] and fold(as_text(row[0])) == fold(header.headings[0])
+    headings = header.headings
+    return row[-1] == headings[-1] and row[1:] == headings[1:] and fold(as_text(row[0])) == fold(headings[0])
 
 
 def _filled(cell: Any) -> bool:

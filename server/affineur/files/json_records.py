@@ -8,7 +8,7 @@ from typing import Any, TextIO
 from affineur.errors import InputError, TooLargeError
 from affineur.files import label_studio
 from affineur.files.grid import HEAD_ROWS, find_header, grid_records, unique_names, with_numbered_columns
-from affineur.files.json_values import MAX_DEPTH, Values, find_values, too_deep
+from affineur.files.json_values import Values, find_values
 from affineur.files.source import Source
 from affineur.files.table import Cells, Layout, Table, as_json
 
@@ -40,11 +40,9 @@ def _read_objects(values: Callable[[], Values], source: str, unit: str) -> Table
     nested: dict[str, None] = {}
     controls: dict[str, None] = {}
     total = 0
-    for number, record in records():
+    for _, record in records():
         total += 1
         if not _NESTING.isdisjoint(map(type, record.values())):
-            if _is_too_deep(record):
-                raise too_deep(f"{source}, {unit} {number}")
             if label_studio.is_task(record):
                 controls |= dict.fromkeys(label_studio.choices(record))
                 record = label_studio.flatten(record, tuple(controls))
@@ -65,8 +63,6 @@ def _read_lists(values: Callable[[], Values], where: str, unit: str, known: Coll
         for number, value in values():
             if not isinstance(value, list):
                 raise InputError(f"{where} {number} should be a list of cells, as the first one is.")
-            if _is_too_deep(value):
-                raise too_deep(f"{where} {number}")
             yield number, value
 
     def records() -> Iterator[tuple[int, Cells]]:
@@ -77,16 +73,6 @@ def _read_lists(values: Callable[[], Values], where: str, unit: str, known: Coll
     names, headings = unique_names(header.headings)
     total = sum(1 for _ in records())
     return Table(names, records(), total, unit, Layout(headings=headings), first_row=header.first_row)
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        contents = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [inner for content in contents for inner in content if type(inner) in _NESTING]
-        if not level:
-            return False
-    return True
 
 
 def _paths(record: Cells, depth: int = 2) -> Iterator[str]:

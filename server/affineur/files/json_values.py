@@ -1,5 +1,6 @@
 """The values of a JSON or JSON Lines file that stand for its rows, wherever they are."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -52,15 +53,24 @@ def _lines(source: Source) -> Values:
             try:
                 value = json.loads(line.lstrip("\ufeff"))
             except RecursionError:
-                raise too_deep(f"{source.name}, line {number}") from None
+                raise _too_deep(f"{source.name}, line {number}") from None
             except ValueError as error:
                 cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
                 message = f"{source.name}, line {number} is not JSON: {cause}. Write one whole object a line."
                 raise InputError(message) from error
+            if len(line) > 2 * MAX_DEPTH and line.count("[") + line.count("{") > MAX_DEPTH and _is_too_deep(value):
+                raise _too_deep(f"{source.name}, line {number}")
             yield number, value
 
 
-def too_deep(place: str) -> TooLargeError:
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = gc.get_referents(*level)  # what its lists and objects hold, with no loop in Python
+    return any(isinstance(each, dict | list) for each in level)
+
+
+def _too_deep(place: str) -> TooLargeError:
     return TooLargeError(f"{place} is nested over {MAX_DEPTH} levels deep. Give a list of flatter objects.")
 
 
@@ -71,7 +81,7 @@ def _check_depth(source: Source) -> None:
     with _utf8(source) as stream, suppress(ijson.JSONError):  # reading the records will say where
         events = map(itemgetter(0), ijson.basic_parse(stream, buf_size=_BUFFER, multiple_values=True))
         if any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.get, events, repeat(0))))):
-            raise too_deep(source.name)
+            raise _too_deep(source.name)
 
 
 @contextmanager

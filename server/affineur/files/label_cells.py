@@ -23,8 +23,8 @@ _NUMPY_ARRAY = re.compile(rf"\[\s*(?:{_ITEM})(?:\s+(?:{_ITEM}))+\s*\]")
 
 def parse_cell(value: Any) -> LabelCell | None:
     """Return None for a cell that gives no answer. The `InputError` of one that cannot be read lacks its place."""
-    if isinstance(value, str):
-        value = _literal(value.strip())
+    if isinstance(value, str) and isinstance(value := _literal(value.strip()), str):
+        return value or None
     if isinstance(value, dict) and (value := _object_value(value)) is None:
         return None
     if isinstance(value, list | tuple | set):
@@ -46,6 +46,8 @@ def _literal(cell: str) -> Any:
 
 
 def _listed(items: list[Any]) -> tuple[str, ...] | None:
+    if all(isinstance(item, str) for item in items):
+        return tuple(filter(None, map(str.strip, items)))
     if len(items) > 2 and all(item in (0, 1) for item in items):
         raise InputError("holds a row of 0 and 1, which does not name its labels. List the names of those that apply.")
     answers = [_object_value(item) if isinstance(item, dict) else [item] for item in items]
