@@ -7,7 +7,7 @@ from affineur.errors import InputError
 from affineur.files.delimited import Dialect, read_delimited, sniff
 from affineur.files.encoding import REMEDY
 from affineur.files.json_records import read_json
-from affineur.files.lines import FASTTEXT_LABEL, read_fasttext, read_lines
+from affineur.files.lines import is_fasttext, read_fasttext, read_lines
 from affineur.files.parquet import read_parquet
 from affineur.files.source import Source
 from affineur.files.table import Table
@@ -37,7 +37,7 @@ def read_table(source: Source, known: Collection[str]) -> Table:
         return read_json(source, known) if start else Table([], iter(()), 0, "line")
     dialect = sniff(source, known)
     is_table = source.suffix in (".csv", ".tsv") or _is_table(dialect, source.suffix)
-    if FASTTEXT_LABEL.search(start) and source.suffix != ".csv" and not (is_table and dialect.header.known):
+    if is_fasttext(start) and not (is_table and dialect.header.known):
         return read_fasttext(source)
     if is_table:
         return read_delimited(source, dialect)

@@ -24,7 +24,7 @@ def frame_records(document: Any, known: Collection[str]) -> list[Any]:
         if _is_by_row(document, known):
             return [{INDEX: index, **row} for index, row in document.items()]
         if _is_by_column(document):
-            return [{INDEX: index} | {name: document[name][index] for name in document} for index in members[0]]
+            return _transposed(document)
     if _are_numbers(document) and all(isinstance(member, str | None) for member in members):  # a Series
         return [{INDEX: index, "text": text} for index, text in document.items()]
     return [document]
@@ -49,7 +49,17 @@ def _is_by_row(document: dict[str, dict[str, Any]], known: Collection[str]) -> b
 def _is_by_column(document: dict[str, dict[str, Any]]) -> bool:
     """{"text": {"0": "…"}, "label": {"0": "…"}}"""
     first, *others = document.values()
-    return all(other.keys() == first.keys() for other in others) if others else _are_numbers(first)
+    if first and _are_numbers(first):
+        return True
+    return bool(others) and all(other.keys() == first.keys() for other in others)
+
+
+def _transposed(columns: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    rows: dict[str, dict[str, Any]] = {}
+    for name, column in columns.items():
+        for index, cell in column.items():
+            rows.setdefault(index, {INDEX: index})[name] = cell
+    return list(rows.values())
 
 
 def _are_numbers(keys: Collection[str]) -> bool:

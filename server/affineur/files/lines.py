@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from affineur.files.source import Source
 from affineur.files.table import Cells, Table
 
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")  # anywhere in the line
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")  # anywhere in the line
+
+
+def is_fasttext(start: str) -> bool:
+    """In a table, a delimiter would follow the label."""
+    return any(set(label).isdisjoint(",;|") for label in _FASTTEXT_LABEL.findall(start))
 
 
 def read_lines(source: Source) -> Table:
@@ -20,8 +25,8 @@ def read_fasttext(source: Source) -> Table:
 
 
 def _fasttext_cells(line: str) -> Cells:
-    labels = FASTTEXT_LABEL.findall(line)
-    return {"text": FASTTEXT_LABEL.sub("", line).strip(), "label": labels[0] if len(labels) == 1 else labels or None}
+    labels = _FASTTEXT_LABEL.findall(line)
+    return {"text": _FASTTEXT_LABEL.sub("", line).strip(), "label": labels[0] if len(labels) == 1 else labels or None}
 
 
 def _count(source: Source) -> int:

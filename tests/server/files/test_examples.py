@@ -21,6 +21,11 @@ def test_spellings_merge_into_the_commonest(labels_of):
     assert found == [("Carte volée",)] * 4 + [("NA",)]
 
 
+def test_a_full_stop_makes_no_new_label(labels_of):
+    assert labels_of(["retour", "retour", "Retour.", "ｒｅｔｏｕｒ"]) == [("retour",)] * 4
+    assert labels_of(["Retour.", "A.", "A"], labels=["retour", "a", "a."]) == [("retour",), ("a.",), ("a",)]
+
+
 def test_labels_take_the_models_spelling(labels_of):
     assert labels_of([" refund", "IT", "it"], labels=["Refund", "IT", "it"]) == [("Refund",), ("IT",), ("it",)]
     assert labels_of([0, 1.0, "1", "label_0"], labels=["LABEL_0", "LABEL_1"]) == [(f"LABEL_{n}",) for n in "0110"]

@@ -61,7 +61,7 @@ def test_a_model_trained_without_a_header_is_not_fed_an_index(saved):
     assert read_texts(saved("t.csv", ",text\n0,un\n"), remembered=Columns(("column 1",))) == ["un"]
 
 
-@pytest.mark.parametrize("name", ["t.txt", "t.train", "t.tsv", "t"])
+@pytest.mark.parametrize("name", ["t.txt", "t.train", "t.tsv", "t.csv", "t"])
 def test_fasttext_labels_are_no_part_of_the_text(saved, name):
     path = saved(name, "sans rien\n__label__a un, deux\n__label__a\t__label__b trois\nquatre __label__c\n")
     with open_rows(path) as rows:

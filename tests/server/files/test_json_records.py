@@ -78,6 +78,7 @@ def by_column(*index):
     [
         pytest.param(by_column("5", "3"), id="columns"),
         pytest.param(by_column("T-5", "T-3"), id="columns, by id"),
+        pytest.param(by_column("5", "3") | {"notes": {"3": "x"}}, id="columns, with a cell missing"),
         pytest.param(dict(zip(["5", "3"], RECORDS, strict=True)), id="index"),
         pytest.param(dict(zip(["T-5", "T-3"], RECORDS, strict=True)), id="index, by id"),
         pytest.param({"columns": NAMES, "index": [5, 3], "data": ROWS}, id="split"),
