@@ -3,10 +3,13 @@
 import json
 import os
 import secrets
+import shutil
 from contextlib import closing, contextmanager
 
 import psycopg
+import sqlalchemy as sa
 from starlette.testclient import TestClient
+from typer.testing import CliRunner
 
 from affineur.annotation import tables
 from affineur.annotation.options import QueueOptions
@@ -14,9 +17,12 @@ from affineur.annotation.queue import on_lease
 from affineur.api.app import create_app
 from affineur.api.service import Service
 from affineur.api.settings import Settings
+from affineur.cli import app
+from affineur.results import Result
 from tests import support
 
 KINDS = ("sqlite", "postgresql")
+FLAGGED = Result("a", 0.5, 0, True, False, 1, [], None)
 
 
 @contextmanager
@@ -43,6 +49,36 @@ def application(bundle, db, **options):
             yield client
         finally:
             service.attendant.stop()
+
+
+def edited(bundle, folder, **changes):
+    """Copy a bundle, with other values in its manifest."""
+    shutil.copytree(bundle, folder)
+    (folder / "manifest.json").write_text(json.dumps(json.loads((bundle / "manifest.json").read_text()) | changes))
+    return folder
+
+
+def recalibrated(bundle, folder):
+    variant = json.loads((bundle / "manifest.json").read_text())["variants"]["cpu"]
+    temperatures = variant["calibration"]["temperatures"]
+    temperatures |= {layers: [3 * value for value in values] for layers, values in temperatures.items()}
+    return edited(bundle, folder, variants={"cpu": variant})
+
+
+def command(db, *arguments):
+    return CliRunner().invoke(app, ["queue", *map(str, arguments), "--db", db], catch_exceptions=False)
+
+
+def classify(client, texts):
+    response = client.post("/v1/classify", json={"texts": texts})
+    assert response.status_code == 200
+    return response.json()["results"]
+
+
+def stored_texts(client):
+    """Return those of every queue."""
+    with served(client).queue.reading() as turn:
+        return set(turn.values(sa.select(tables.texts.c.text)))
 
 
 def served(client):
@@ -78,8 +114,12 @@ def undo(client, id_, annotator="ana"):
 
 
 def expire(client):
+    expire_in(served(client).queue)
+
+
+def expire_in(queue):
     """Let every lease run out."""
-    with served(client).queue.writing() as turn:
+    with queue.writing() as turn:
         turn.connection.execute(tables.texts.update().where(on_lease(turn)).values(held_until=turn.now))
 
 

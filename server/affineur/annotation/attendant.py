@@ -4,13 +4,14 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from affineur.annotation.collector import Collector
 from affineur.annotation.options import QueueOptions, locate, shown
 from affineur.classifier import Classifier
-from affineur.errors import AffineurError, OverloadedError
+from affineur.errors import AffineurError, ConflictError, OverloadedError, UnavailableError
 
 if TYPE_CHECKING:
     from affineur.annotation.served import ServedQueue
@@ -19,7 +20,7 @@ IDLE_SECONDS = 1.0
 BREATH_SECONDS = 0.05  # between two steps of a backlog: long enough to see whether requests need the cores
 BUSY_SHARE = 0.6  # of the cores
 RETRY_SECONDS = 5.0
-STOP_SECONDS = 10.0
+STOP_SECONDS = 5.0  # for the step in hand, then as much for the last write
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,15 @@ class Attendant:
                 raise
             return self._served
 
+    def open_last(self) -> "ServedQueue":
+        """Return the queue even if it has refused a new model: its texts can still be answered and erased."""
+        try:
+            return self.open()
+        except ConflictError:
+            if self._served is None:
+                raise
+            return self._served
+
     def adopt(self, classifier: Classifier) -> None:
         """Work with another model from now on. This neither blocks nor fails: the database is told at the next use."""
         self._classifier = classifier
@@ -64,17 +74,27 @@ class Attendant:
         self._thread.start()
 
     def stop(self) -> None:
-        """End the background work, and store what has been collected."""
+        """End the background work, and store what has been collected. A silent database delays this by little."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join(STOP_SECONDS)
+        leaving = threading.Thread(target=self._leave, name="affineur-queue-stop", daemon=True)
+        leaving.start()
+        leaving.join(STOP_SECONDS)
+        if leaving.is_alive():
+            log.warning("The queue's database does not answer. Any texts that were still buffered are lost.")
+        if self._served:
+            self._served.close()
+
+    def _leave(self) -> None:
         try:
             if self.collector:
                 self.open().store_collected()
         except AffineurError as error:
             log.warning("The last collected texts are lost. %s", error)
         if self._served:
-            self._served.close()
+            with suppress(UnavailableError):  # the lease then runs out by itself
+                self._served.resign()
 
     def _in_use(self) -> bool:
         """A server that only classifies creates no database, and spares the memory of the libraries for one."""

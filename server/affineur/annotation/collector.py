@@ -2,42 +2,57 @@
 
 import random
 import threading
+import time
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from affineur.annotation.options import AUDIT_SHARE
-from affineur.annotation.records import Item, digest, storage_fault
+from affineur.annotation.records import FINGERPRINT_BYTES, Item, digest, fingerprint, storage_fault
 from affineur.results import Result
 from affineur.texts import Text, characters
 
 BUFFER_CHARACTERS = 2_000_000
 OVERHEAD = 150  # what holding a text costs besides its characters, so that short ones are bounded too
+MAX_FINGERPRINT_BYTES = 1_000_000 * FINGERPRINT_BYTES
 
 
 @dataclass(frozen=True)
 class Harvest:
     items: list[Item]
+    arrived: list[float]  # for each item, by the monotonic clock
+    fingerprints: bytes  # of all the traffic, end to end
     seen: int
     dropped: int
+
+    def ages(self) -> list[float]:
+        now = time.monotonic()
+        return [now - arrived for arrived in self.arrived]
+
+
+class _Entry(NamedTuple):
+    text: Text
+    key: float | None
+    arrived: float
 
 
 class _Buffer:
     def __init__(self, room: int) -> None:
-        self.room, self.entries = room, deque[tuple[Text, float | None]]()
+        self.room, self.entries = room, deque[_Entry]()
 
-    def put(self, text: Text, key: float | None) -> bool:
-        size = characters(text) + OVERHEAD
+    def put(self, entry: _Entry) -> bool:
+        size = characters(entry.text) + OVERHEAD
         if size > self.room:
             return False
         self.room -= size
-        self.entries.append((text, key))
+        self.entries.append(entry)
         return True
 
-    def take(self, count: int | None = None) -> list[tuple[Text, float | None]]:
+    def take(self, count: int | None = None) -> list[_Entry]:
         taken = [self.entries.popleft() for _ in range(min(count or len(self.entries), len(self.entries)))]
-        self.room += sum(characters(text) + OVERHEAD for text, _ in taken)
+        self.room += sum(characters(entry.text) + OVERHEAD for entry in taken)
         return taken
 
 
@@ -47,38 +62,53 @@ class Collector:
         self._lock = threading.Lock()
         # Two buffers, so that a flood of ambiguous texts cannot push out the sample.
         self._sampled, self._flagged = _Buffer(room), _Buffer(room)
+        self._fingerprints = bytearray()
         self._seen = self._dropped = 0
 
     def offer(self, texts: Sequence[Text], results: Sequence[Result]) -> None:
         """Keep the texts that need review, and a random sample of all."""
+        now = time.monotonic()
+        fingerprints = b"".join([fingerprint(digest(text)) for text in texts])
         with self._lock:
             self._seen += len(texts)
+            self._fingerprints += fingerprints
+            del self._fingerprints[:-MAX_FINGERPRINT_BYTES]
             for text, result in zip(texts, results, strict=True):
                 if (key := random.random()) < self.cutoff:
-                    self._dropped += not self._sampled.put(text, key)
+                    self._dropped += not self._sampled.put(_Entry(text, key, now))
                 elif result.needs_review:
-                    self._dropped += not self._flagged.put(text, None)
+                    self._dropped += not self._flagged.put(_Entry(text, None, now))
 
     @contextmanager
     def harvest(self, flagged: int | None = None) -> Iterator[Harvest]:
         """Yield the sample and up to `flagged` other texts. If the block fails, they return to the buffer."""
         with self._lock:
             entries = self._sampled.take() + self._flagged.take(flagged)
+            fingerprints, self._fingerprints = self._fingerprints, bytearray()
             seen, dropped, self._seen, self._dropped = self._seen, self._dropped, 0, 0
-        items = [Item(text, key=key) for text, key in entries if not storage_fault(text)]
+        storable = [entry for entry in entries if not storage_fault(entry.text)]
         try:
-            yield Harvest(items, seen, dropped + len(entries) - len(items))
+            yield Harvest(
+                items=[Item(entry.text, key=entry.key) for entry in storable],
+                arrived=[entry.arrived for entry in storable],
+                fingerprints=bytes(fingerprints),
+                seen=seen,
+                dropped=dropped + len(entries) - len(storable),
+            )
         except BaseException:
             with self._lock:
+                self._fingerprints[:0] = fingerprints
                 self._seen += seen
                 self._dropped += dropped + self._restore(entries)
             raise
 
-    def forget(self, digests: Collection[bytes]) -> None:
+    def forget(self, digests: Collection[bytes]) -> set[bytes]:
+        """Drop these texts, and return the digests of those that were there."""
         with self._lock:
-            entries = self._sampled.take() + self._flagged.take()
-            self._restore([entry for entry in entries if digest(entry[0]) not in digests])
+            entries = [(digest(entry.text), entry) for entry in self._sampled.take() + self._flagged.take()]
+            self._restore([entry for key, entry in entries if key not in digests])
+        return {key for key, _ in entries if key in digests}
 
-    def _restore(self, entries: list[tuple[Text, float | None]]) -> int:
+    def _restore(self, entries: list[_Entry]) -> int:
         """Return how many did not fit."""
-        return sum(not (self._flagged if key is None else self._sampled).put(text, key) for text, key in entries)
+        return sum(not (self._flagged if entry.key is None else self._sampled).put(entry) for entry in entries)

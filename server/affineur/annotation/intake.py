@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from affineur.annotation import sample
+from affineur.annotation.arrivals import were_classified
 from affineur.annotation.database import batches
-from affineur.annotation.queue import Queue, Turn
+from affineur.annotation.queue import Row, Turn
 from affineur.annotation.records import Intake, Item, digest, shape
 from affineur.annotation.tables import items, texts
-from affineur.texts import Text, halves
+from affineur.texts import halves
 
 LATE_LABEL_SECONDS = 86_400  # how long after its lease a text is safe from eviction
 
@@ -37,57 +38,58 @@ def add(turn: Turn, arrivals: Sequence[Item], *, capped: bool = True) -> Intake:
     intake.added, intake.copies = len(fresh), len(accepted) - len(fresh)
     ids = {key: row.id for key, row in stored.items()} | _insert_texts(turn, fresh, collected=False)
     _insert_items(turn, [(ids[key], item) for key, item in accepted])
-    for key, item in reversed(accepted):
-        if key in stored and stored[key].collected:  # the caller's id says more than one made from the text
-            turn.update_texts([ids[key]], item=item.id, collected=False)
-    sample.record(turn, [(ids[key], item.key) for key, item in accepted], added=True)
+    acknowledged = [(key, item) for key, item in zip(digests, arrivals, strict=True) if owners.get(item.id) == key]
+    _keep(turn, [(stored[key], item) for key, item in acknowledged if key in stored and stored[key].collected])
+    drawn = [(key, item) for key, item in accepted if sample.is_drawn(turn, item.key)]
+    repeats = were_classified(turn, [key for key, _ in drawn])
+    first = [(ids[key], item.key) for (key, item), repeat in zip(drawn, repeats, strict=True) if not repeat]
+    sample.record(turn, first, added=True)
     return intake
 
 
 def collect(turn: Turn, arrivals: Sequence[Item]) -> None:
-    """Store texts of live traffic, evicting others if the pool is full. A repeat leaves no trace but its draw."""
-    digests = [digest(item.text) for item in arrivals]
-    ids = {key: row.id for key, row in turn.texts_by_digest(digests).items()}
-    # Draws come first, so that their texts are not the ones evicted.
-    repeats = [(ids[key], item.key) for key, item in zip(digests, arrivals, strict=True) if key in ids]
-    sample.record(turn, repeats, added=False)
-    new = [(key, item) for key, item in zip(digests, arrivals, strict=True) if key not in ids]
+    """Store texts of live traffic, evicting other collected ones if need be. A repeat leaves no trace but its draw."""
+    keyed = [(digest(item.text), item) for item in arrivals]
+    ids = {key: row.id for key, row in turn.texts_by_digest([key for key, _ in keyed]).items()}
+    drawn = [(key, item.key) for key, item in keyed if item.key is not None]
+    new = [(key, item) for key, item in keyed if key not in ids]
     taken = turn.texts_by_id([key.hex() for key, _ in new])  # as the id of some other text
-    fresh = {key: Item(item.text, key.hex()) for key, item in new if key.hex() not in taken}
-    _evict(turn, turn.state.pending + len(fresh) - turn.state.capacity)
+    by_draw = sorted(new, key=lambda pair: 1.0 if pair[1].key is None else pair[1].key)
+    fresh = {key: Item(item.text, key.hex()) for key, item in by_draw if key.hex() not in taken}
+    spared = {ids[key] for key, _ in drawn if key in ids}
+    _evict(turn, turn.state.pending + len(fresh) - turn.state.capacity, spared)
     fitting = dict(list(fresh.items())[: max(0, turn.state.capacity - turn.state.pending)])
-    ids = _insert_texts(turn, fitting, collected=True)
+    ids |= _insert_texts(turn, fitting, collected=True)
     _insert_items(turn, [(ids[key], item) for key, item in fitting.items()])
-    sample.record(turn, [(ids[key], item.key) for key, item in new if key in ids], added=False)
+    # Past the first draw that found no room, only repeats would be left, and they would weigh too much.
+    reached = min((draw for key, draw in drawn if key not in ids), default=1.0)
+    sample.record(turn, [(ids[key], draw) for key, draw in drawn if draw < reached], added=False)
     turn.increase(dropped=sum(key not in ids for key, _ in new))
 
 
-def erase(queue: Queue, ids: Sequence[str] = (), exact: Sequence[Text] = ()) -> list[bytes]:
-    """Delete texts for good, with their copies, scores and answers. Return the digests of those that were there."""
-    with queue.writing() as turn:
-        found = [*turn.texts_by_id(ids).values(), *turn.texts_by_digest(list(map(digest, exact))).values()]
-        _delete(turn, list({row.id for row in found}))
-    queue.database.scrub()
-    return list({row.digest for row in found})
-
-
-def _evict(turn: Turn, count: int) -> None:
-    """Delete the oldest texts that nobody has worked on: collected ones, and only then those that were added."""
-    idle = texts.c.held_until.is_(None) | (texts.c.held_until < turn.now - LATE_LABEL_SECONDS)
-    query = sa.select(texts.c.id).where(texts.c.queue_id == turn.queue_id, texts.c.answer_id.is_(None))
-    for collected in (True, False):
-        if count > 0:
-            evictable = query.where(texts.c.collected == collected, idle, ~sample.SAMPLED)
-            ids = turn.values(evictable.order_by(texts.c.id).limit(count))
-            _delete(turn, ids)
-            turn.increase(evicted=len(ids))
-            count -= len(ids)
-
-
-def _delete(turn: Turn, ids: Sequence[int]) -> None:
+def delete(turn: Turn, ids: Sequence[int]) -> None:
+    """Delete texts with their copies, scores and answers."""
     for batch in batches(ids):
         labels = turn.values(texts.delete().where(texts.c.id.in_(batch)).returning(texts.c.answer_id))
         turn.increase(pending=-labels.count(None))
+
+
+def _keep(turn: Turn, collected: Sequence[tuple[Row, Item]]) -> None:
+    """Make added texts of collected ones. The caller's first id says more than the one made from the text."""
+    for row, item in reversed(collected):
+        turn.update_texts([row.id], item=item.id, collected=False)
+
+
+def _evict(turn: Turn, count: int, spared: set[int]) -> None:
+    """Delete the oldest collected texts that nobody has worked on."""
+    if count <= 0:
+        return
+    idle = texts.c.held_until.is_(None) | (texts.c.held_until < turn.now - LATE_LABEL_SECONDS)
+    query = sa.select(texts.c.id).where(texts.c.queue_id == turn.queue_id, texts.c.answer_id.is_(None))
+    evictable = query.where(texts.c.collected == sa.true(), idle, ~sample.SAMPLED).order_by(texts.c.id)
+    ids = [id_ for id_ in turn.values(evictable.limit(count + len(spared))) if id_ not in spared][:count]
+    delete(turn, ids)
+    turn.increase(evicted=len(ids))
 
 
 def _insert_texts(turn: Turn, fresh: dict[bytes, Item], collected: bool) -> dict[bytes, int]:

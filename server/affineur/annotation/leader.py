@@ -9,7 +9,8 @@ import secrets
 from affineur.annotation import tasks
 from affineur.annotation.options import LEADER_SECONDS
 from affineur.annotation.queue import Queue, Turn
-from affineur.classifier import Classifier
+from affineur.bundle import Bundle
+from affineur.choices import Device
 
 RENEW_SECONDS = LEADER_SECONDS / 3
 
@@ -17,22 +18,25 @@ log = logging.getLogger(__name__)
 
 
 class Candidacy:
-    def __init__(self, queue: Queue) -> None:
-        self._queue, self._name = queue, secrets.token_hex(8)
+    """That of one replica, for a bundle that has joined the queue."""
 
-    def leads(self, classifier: Classifier) -> bool:
+    def __init__(self, queue: Queue, bundle: Bundle, device: Device) -> None:
+        self._queue, self._name = queue, secrets.token_hex(8)
+        self._bundle, self._device = bundle, device
+
+    def leads(self) -> bool:
         """Take or renew the lease if possible, and tell whether this replica holds it."""
         with self._queue.reading() as turn:
-            if not self._may_lead(turn, classifier):
+            if not self._may_lead(turn):
                 return False
             if turn.state.leader == self._name and turn.state.led_until - turn.now > LEADER_SECONDS - RENEW_SECONDS:
                 return True
         with self._queue.writing() as turn:
-            if not self._may_lead(turn, classifier):
+            if not self._may_lead(turn):
                 return False
             if turn.state.leader != self._name:
                 log.info("This replica now does the background work of the queue %r", self._queue.name)
-            tasks.adopt(turn, classifier.bundle, classifier.device)
+            tasks.adopt(turn, self._bundle, self._device)
             turn.set(leader=self._name, led_until=turn.now + LEADER_SECONDS)
         return True
 
@@ -41,7 +45,7 @@ class Candidacy:
             if turn.state.leader == self._name:
                 turn.set(leader=None)
 
-    def _may_lead(self, turn: Turn, classifier: Classifier) -> bool:
+    def _may_lead(self, turn: Turn) -> bool:
         """A replica with another model waits for a whole lease to pass: by then, the queue's model has no server."""
-        ours = turn.scorer is not None and turn.scorer.version == classifier.version
+        ours = turn.scorer is not None and turn.scorer.version == self._bundle.version
         return bool(turn.state.led_until <= turn.now or (ours and turn.state.leader in (None, self._name)))

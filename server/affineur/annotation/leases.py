@@ -29,6 +29,8 @@ def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: n
     chosen = hold(_from_shortlist(turn, k - len(audited), available & ~sample.SAMPLED), audit=False)
     if missing := k - len(audited) - len(chosen):
         chosen += hold(turn.values(scoring.by_margin(turn, available, ~sample.SAMPLED).limit(missing)), audit=False)
+    if missing := k - len(audited) - len(chosen):
+        chosen += hold(turn.values(scoring.failed(turn).where(available, ~sample.SAMPLED).limit(missing)), audit=False)
     missing = k - len(audited) - len(chosen)
     if missing and not turn.values(sa.select(texts.c.id).where(scoring.unscored(turn)).limit(1)):
         audited += hold(sample.take(turn, missing, available), audit=True)

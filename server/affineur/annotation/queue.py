@@ -13,6 +13,7 @@ from affineur.annotation.database import Database, batches
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.tables import items, models, queues, texts
 from affineur.arrays import Floats
+from affineur.bundle import Bundle
 from affineur.probabilities import weigh
 from affineur.texts import Text
 
@@ -25,10 +26,15 @@ class Scorer:
 
     id: int
     version: str
+    weights: str
+    truncation: str | None
     labels: list[str]  # the queue's present name for each logit, so merged ones repeat; none without a head
     temperatures: Floats
     thresholds: Floats | None
     last_answer: int  # the id of the last one that may have trained it
+
+    def is_of(self, bundle: Bundle) -> bool:
+        return gives_logits_of(bundle, self.weights, self.truncation)
 
     def logits(self, stored: Sequence[bytes]) -> Floats:
         return np.frombuffer(b"".join(stored), "<f4").reshape(len(stored), len(self.labels))
@@ -104,9 +110,16 @@ class Turn:
         row = self.connection.execute(models.select().where(models.c.id == self.state.model_id)).first()
         if row is None:
             return None
-        thresholds = None if row.thresholds is None else np.array(row.thresholds)
-        labels = list(map(self.labels.current, row.labels))
-        return Scorer(row.id, row.version, labels, np.array(row.temperatures), thresholds, row.last_answer)
+        return Scorer(
+            id=row.id,
+            version=row.version,
+            weights=row.weights,
+            truncation=row.truncation,
+            labels=list(map(self.labels.current, row.labels)),
+            temperatures=np.array(row.temperatures),
+            thresholds=None if row.thresholds is None else np.array(row.thresholds),
+            last_answer=row.last_answer,
+        )
 
 
 @dataclass(frozen=True)
@@ -131,6 +144,24 @@ class Queue:
         query = queues.select().where(queues.c.id == self.id)
         state = connection.execute(query.with_for_update() if write else query).one()
         return Turn(connection, state, connection.execute(sa.select(self.database.clock)).scalar_one())
+
+
+@contextmanager
+def writing_all(database: Database) -> Iterator[list[Turn]]:
+    """Open one transaction on every queue. They are locked in order, so that two of these cannot block each other."""
+    with database.transaction(write=True) as connection:
+        database.lock_all(connection)
+        found = connection.execute(sa.select(queues.c.id, queues.c.name).order_by(queues.c.id)).all()
+        yield [Queue(database, *row).begin(connection, write=True) for row in found]
+
+
+def truncation_of(bundle: Bundle) -> str:
+    return f"{bundle.manifest.max_tokens} {bundle.manifest.truncation_side}"
+
+
+def gives_logits_of(bundle: Bundle, weights: str, truncation: str | None) -> bool:
+    """Tell whether a bundle gives the logits of a stored model, whatever their calibrations."""
+    return weights == bundle.weights and truncation in (None, truncation_of(bundle))
 
 
 def on_lease(turn: Turn) -> sa.ColumnElement[bool]:

@@ -17,6 +17,8 @@ Origin = Literal["active", "audit"]
 Kind = Literal["label", "none", "skip", "undo"]
 """What an annotator does with a text. `none` is "none of these labels"."""
 
+FINGERPRINT_BYTES = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -73,6 +75,13 @@ class Renewal:
     lost: list[str]  # erased, labelled, skipped, or held by somebody else
     lease_seconds: float
     top: dict[str, list[Candidate]]  # the present suggestions for the renewed texts, audit ones aside
+
+
+@dataclass(frozen=True)
+class Erasure:
+    named: frozenset[bytes]  # the digests of the texts that were asked for
+    erased: frozenset[bytes]  # of those that were there
+    remains: list[str]  # sentences that say where a text may still be
 
 
 @dataclass(frozen=True)
@@ -145,6 +154,7 @@ class Stats:
     pending: int  # every text without a label, the leased and the unscored included
     leased: int
     unscored: int
+    failed: int  # texts that the model cannot score, which are handed out last
     labelled: int
     none_of_these: int
     by_origin: dict[str, int]
@@ -153,11 +163,17 @@ class Stats:
     collected: Collected
     audit: Audit
     suggestions: Suggestions
+    notice: str | None  # how to go on with an earlier queue, if this one looks like a false start
 
 
 def digest(text: Text) -> bytes:
     """Return what exact repeats of a text share."""
     return hashlib.blake2b("\0".join(halves(text)).encode(), digest_size=16).digest()
+
+
+def fingerprint(text_digest: bytes) -> bytes:
+    """Return enough of a digest to recognise a text among recent ones, and too little to identify it."""
+    return text_digest[:FINGERPRINT_BYTES]
 
 
 def shape(text: Text) -> int:

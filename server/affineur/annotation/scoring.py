@@ -1,21 +1,39 @@
 """The logits and vectors of the pool. A text has those of one model, and only the queue's current model's count."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
 
 from affineur.annotation.database import batches
 from affineur.annotation.queue import Row, Turn
-from affineur.annotation.tables import scores, texts
-from affineur.arrays import Floats
+from affineur.annotation.tables import failures, scores, texts
+from affineur.arrays import Flags, Floats
+from affineur.bundle import Bundle
 
 HALF_MAX = float(np.finfo(np.float16).max)
 
 
+@dataclass(frozen=True)
+class Scored:
+    """What a model made of some texts, at full depth."""
+
+    rows: Sequence[int]  # the texts on which it did not fail
+    logits: Floats  # [rows, classes]
+    vectors: Floats | None  # [rows, hidden]
+    learnt: Flags  # [rows]
+
+
 def unscored(turn: Turn) -> sa.ColumnElement[bool]:
     scored = sa.exists().where(scores.c.text_id == texts.c.id, scores.c.model_id == turn.state.model_id)
-    return sa.and_(texts.c.queue_id == turn.queue_id, texts.c.id > turn.state.scored_to, ~scored)
+    tried = sa.exists().where(failures.c.text_id == texts.c.id, failures.c.model_id == turn.state.model_id)
+    return sa.and_(texts.c.queue_id == turn.queue_id, texts.c.id > turn.state.scored_to, ~scored, ~tried)
+
+
+def failed(turn: Turn) -> sa.Select[int]:
+    """Select the texts on which the queue's model has failed."""
+    return sa.select(texts.c.id).join_from(failures, texts).where(failures.c.model_id == turn.state.model_id)
 
 
 def next_to_score(turn: Turn, count: int) -> tuple[Sequence[Row], int]:
@@ -28,16 +46,22 @@ def next_to_score(turn: Turn, count: int) -> tuple[Sequence[Row], int]:
     return rows, turn.connection.scalar(newest) or 0
 
 
-def store(turn: Turn, version: str, ids: Sequence[int], logits: Floats, vectors: Floats | None) -> bool:
-    """Keep the scores that a model gave at full depth. Return False if another model has taken over since."""
+def store(turn: Turn, bundle: Bundle, ids: Sequence[int], scored: Scored) -> bool:
+    """Keep what a bundle's model made of these texts. Return False if another model has taken over since."""
     scorer = turn.scorer
-    if scorer is None or scorer.version != version:
+    if scorer is None or not scorer.is_of(bundle):
         return False
+    for batch in batches(ids):
+        for table in (scores, failures):
+            turn.connection.execute(table.delete().where(table.c.text_id.in_(batch)))
+    surviving, kept = turn.surviving(ids), [ids[row] for row in scored.rows]
+    turn.insert(failures, [{"text_id": text_id, "model_id": scorer.id} for text_id in surviving.difference(kept)])
+    if not kept:
+        return True
     # With no head, no text is more ambiguous than another: random margins make the front of the pool a sample.
-    margins = scorer.weigh(logits)[1] if scorer.labels else np.random.default_rng().random(len(ids))
-    logits = logits.astype("<f4")
-    halved = None if vectors is None else vectors.clip(-HALF_MAX, HALF_MAX).astype("<f2")
-    surviving = turn.surviving(ids)
+    margins = scorer.weigh(scored.logits)[1] if scorer.labels else np.random.default_rng().random(len(kept))
+    logits = scored.logits.astype("<f4")
+    halved = None if scored.vectors is None else scored.vectors.clip(-HALF_MAX, HALF_MAX).astype("<f2")
     rows = [
         {
             "text_id": text_id,
@@ -45,15 +69,31 @@ def store(turn: Turn, version: str, ids: Sequence[int], logits: Floats, vectors:
             "margin": float(margins[at]),
             "logits": logits[at].tobytes(),
             "vector": None if halved is None else halved[at].tobytes(),
+            "learnt": bool(scored.learnt[at]),
         }
-        for at, text_id in enumerate(ids)
+        for at, text_id in enumerate(kept)
         if text_id in surviving
     ]
-    for batch in batches(ids):
-        turn.connection.execute(scores.delete().where(scores.c.text_id.in_(batch)))
     turn.insert(scores, rows)
     turn.increase(unranked=len(rows))
     return True
+
+
+def update_margins(turn: Turn, count: int) -> int:
+    """After a calibration, compute the next margins again from their stored logits. Return how many there were."""
+    scorer, start = turn.scorer, turn.state.margins_to
+    if scorer is None or start is None:
+        return 0
+    query = sa.select(scores.c.text_id, scores.c.model_id, scores.c.logits).join_from(texts, scores)
+    query = query.where(texts.c.queue_id == turn.queue_id, texts.c.id > start).order_by(texts.c.id)
+    rows = turn.rows(query.limit(count)) if scorer.labels else []
+    if ours := [row for row in rows if row.model_id == scorer.id]:
+        margins = scorer.weigh(scorer.logits([row.logits for row in ours]))[1].tolist()
+        changes = [{"text": row.text_id, "margin": margin} for row, margin in zip(ours, margins, strict=True)]
+        turn.connection.execute(scores.update().where(scores.c.text_id == sa.bindparam("text")), changes)
+    turn.set(margins_to=rows[-1].text_id if len(rows) == count else None)
+    turn.increase(unranked=len(ours))
+    return len(rows)
 
 
 def load(turn: Turn, ids: Sequence[int]) -> dict[int, Row]:

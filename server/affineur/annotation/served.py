@@ -1,18 +1,29 @@
 """A queue together with the model that serves it: what a server does on request, and in the background."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import suppress
 
 import numpy as np
 
-from affineur.annotation import intake, labels, leases, scoring, shortlist, stats, tasks
+from affineur.annotation import (
+    arrivals,
+    erasure,
+    inference,
+    intake,
+    labels,
+    leases,
+    routing,
+    scoring,
+    shortlist,
+    stats,
+    tasks,
+)
 from affineur.annotation.collector import Collector
 from affineur.annotation.database import Database
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.leader import RENEW_SECONDS, Candidacy
+from affineur.annotation.leader import Candidacy
 from affineur.annotation.options import QueueOptions, locate
 from affineur.annotation.queue import text_of
 from affineur.annotation.ranking import Memory
@@ -32,14 +43,16 @@ from affineur.annotation.records import (
 )
 from affineur.classifier import Classifier
 from affineur.engine.job import Priority
-from affineur.errors import ConflictError, UnavailableError
-from affineur.scores import Scores
+from affineur.errors import ConflictError
 from affineur.texts import Text
 
 CHUNK = 256  # texts stored or scored in one step of the background work
 TRICKLE = 8  # texts scored in one step while requests keep the cores busy
 RANKING_SHARE = 0.1  # of the time, at most, goes to rebuilding the shortlist in the background
 BUSY_RANKING_SHARE = 0.01
+MARGINS = 2000  # computed again in one step, after a calibration
+
+log = logging.getLogger(__name__)
 
 
 class ServedQueue:
@@ -48,6 +61,7 @@ class ServedQueue:
         self._ranking = threading.Lock()  # only spares work: rebuilding twice at once would be harmless
         self._memory: Memory | None = None
         self._ranked_at = self._ranking_cost = 0.0
+        self._queue_ids: set[int] = set()  # of every queue that it has served
         self.classifier, self._database = classifier, Database(locate(options.db))
         try:
             self._join(classifier)
@@ -57,7 +71,7 @@ class ServedQueue:
 
     def follow(self) -> None:
         """If `classifier` has been replaced, join its queue as a restart would."""
-        if self.classifier is not self._joined:
+        if self.classifier.bundle is not self._joined:
             self._join(self.classifier)
 
     def _join(self, classifier: Classifier) -> None:
@@ -65,37 +79,39 @@ class ServedQueue:
         if self._options.capacity:
             with queue.writing() as turn:
                 turn.set(capacity=self._options.capacity)
-        self.queue, self._candidacy, self._joined = queue, Candidacy(queue), classifier
+        with queue.reading() as turn:
+            if notice := tasks.notice(turn):
+                log.warning("%s", notice)
+        self._queue_ids.add(queue.id)
+        self._candidacy = Candidacy(queue, classifier.bundle, classifier.device)
+        self.queue, self._joined = queue, classifier.bundle
 
-    def add(self, arrivals: Sequence[Item]) -> tuple[list[str], Intake]:
+    def add(self, given: Sequence[Item]) -> tuple[list[str], Intake]:
         """Score and store items, all of them or none. Return their ids, and what became of them."""
-        arrivals = list(traffic(arrivals))
-        fresh = {digest(item.text): item.text for item in arrivals}
+        items = list(traffic(given))
+        fresh = {digest(item.text): item.text for item in items}
         with self.queue.reading() as turn:
             for key in turn.texts_by_digest(list(fresh)):
                 del fresh[key]
             if len(fresh) > (room := max(0, turn.state.capacity - turn.state.pending)):
                 raise _full(turn.state.capacity, room)
         classifier = self.classifier
-        scores = _submit(classifier, list(fresh.values()), Priority.BULK).result()
+        scored = inference.score(classifier, list(fresh.values()), Priority.BULK)
         with self.queue.writing() as turn:
-            outcome = intake.add(turn, arrivals)
+            outcome = intake.add(turn, items)
             if outcome.overflow:
                 raise _full(turn.state.capacity, outcome.added)
             if outcome.conflicts:
                 at = outcome.conflicts[0]
                 raise ConflictError(
-                    f"items[{at}]: the id {arrivals[at].id!r} already has another text. Give it another id, or erase "
+                    f"items[{at}]: the id {items[at].id!r} already has another text. Give it another id, or erase "
                     "the first text. Nothing was added."
                 )
-            if fresh:
-                stored = turn.texts_by_digest(list(fresh))
-                scoring.store(
-                    turn, classifier.version, [stored[key].id for key in fresh], scores.logits, scores.vectors
-                )
+            stored = turn.texts_by_digest(list(fresh))
+            scoring.store(turn, classifier.bundle, [stored[key].id for key in fresh], scored)
         if len(fresh) >= shortlist.NEWS_SHARE * turn.state.pending:
             self.rank()
-        return [item.id for item in arrivals], outcome
+        return [item.id for item in items], outcome
 
     def lease(self, annotator: str, k: int, top_k: int) -> list[Lease]:
         with self.queue.reading() as turn:
@@ -121,8 +137,7 @@ class ServedQueue:
             return leases.release(turn, annotator, ids)
 
     def answer(self, annotator: str, answers: Sequence[Answer]) -> Receipt:
-        with self.queue.writing() as turn:
-            return labels.record(turn, annotator, dict(enumerate(answers)), self._options.lease_seconds)
+        return routing.record(self.queue, self._queue_ids, annotator, answers, self._options.lease_seconds)
 
     def mirror(self, annotator: str, item: Item, answer: Answer) -> int:
         """Store an answer given in another tool, with its text if that is new. It is no part of the traffic."""
@@ -135,11 +150,11 @@ class ServedQueue:
         with self.queue.writing() as turn:
             return labels.withdraw_sources(turn, sources)
 
-    def erase(self, ids: Sequence[str], texts: Sequence[Text]) -> int:
-        erased = intake.erase(self.queue, ids, texts)
-        if self._collector:
-            self._collector.forget({*erased, *map(digest, texts)})
-        return len(erased)
+    def erase(self, ids: Sequence[str], texts: Sequence[Text]) -> tuple[int, list[str]]:
+        """Return how many texts were erased, and sentences that say where they may remain."""
+        outcome = erasure.erase(self._database, self.queue.id, ids, texts)
+        buffered = self._collector.forget(outcome.named) if self._collector else set()
+        return len(outcome.erased | buffered), outcome.remains
 
     def label_list(self) -> tuple[LabelList, bool]:
         """Return the labels, and whether a text may have several."""
@@ -167,13 +182,14 @@ class ServedQueue:
         Every replica stores what it has collected, and the leader does the rest. What is left to do is read from the
         database each time, so any process resumes where another stopped.
         """
-        stored, scored = self.store_collected(CHUNK), 0
-        if self._candidacy.leads(self.classifier):
+        stored, scored, updated = self.store_collected(CHUNK), 0, 0
+        if self._candidacy.leads():
             scored = self.score(TRICKLE if busy else CHUNK, Priority.BACKGROUND)
+            updated = self._update_margins()
             rest = min(shortlist.MAX_AGE, self._ranking_cost / (BUSY_RANKING_SHARE if busy else RANKING_SHARE))
             if time.monotonic() - self._ranked_at > rest and self._in_use():
                 self.rank()
-        return max(stored, scored) >= CHUNK and not busy
+        return (max(stored, scored) >= CHUNK or updated >= MARGINS) and not busy
 
     def store_collected(self, limit: int | None = None) -> int:
         if self._collector is None:
@@ -181,26 +197,26 @@ class ServedQueue:
         with self._collector.harvest(limit) as harvest:
             if harvest.items or harvest.seen or harvest.dropped:
                 with self.queue.writing() as turn:
-                    intake.collect(turn, harvest.items)
+                    arrivals.record(turn, harvest.fingerprints)
+                    intake.collect(turn, erasure.not_erased(turn, harvest))
                     turn.increase(seen=harvest.seen, dropped=harvest.dropped)
                 self._collector.cutoff = turn.state.audit_cutoff
         return len(harvest.items)
 
     def score(self, count: int, priority: Priority) -> int:
         """Score the next texts that need it, if this is the queue's model, and return how many there were."""
-        with self.queue.reading() as turn:
-            if turn.scorer is None or turn.scorer.version != self.classifier.version:
+        queue, candidacy = self.queue, self._candidacy
+        with queue.reading() as turn:
+            if turn.scorer is None or not turn.scorer.is_of(self.classifier.bundle):
                 return 0
             model_id, start = turn.state.model_id, turn.state.scored_to
             rows, reached = scoring.next_to_score(turn, count)
         if reached > start:
             classifier = self.classifier  # read late, since a replaced one soon closes
-            work = _submit(classifier, [text_of(row) for row in rows], priority)
-            while priority is Priority.BACKGROUND and not wait([work], RENEW_SECONDS).done:
-                self._candidacy.leads(classifier)
-            scores = work.result()
-            with self.queue.writing() as turn:
-                kept = scoring.store(turn, classifier.version, [row.id for row in rows], scores.logits, scores.vectors)
+            keep_leading = candidacy.leads if priority is Priority.BACKGROUND else None
+            scored = inference.score(classifier, [text_of(row) for row in rows], priority, keep_leading)
+            with queue.writing() as turn:
+                kept = scoring.store(turn, classifier.bundle, [row.id for row in rows], scored)
                 if kept and turn.state.model_id == model_id and start <= turn.state.scored_to < reached:
                     turn.set(scored_to=reached)
         return len(rows)
@@ -215,19 +231,23 @@ class ServedQueue:
                 self._memory = shortlist.rebuild(self.queue, np.random.default_rng(), self._memory)
                 self._ranked_at, self._ranking_cost = time.monotonic(), time.thread_time() - began
 
+    def _update_margins(self) -> int:
+        with self.queue.reading() as turn:
+            if turn.state.margins_to is None:
+                return 0
+        with self.queue.writing() as turn:
+            return scoring.update_margins(turn, MARGINS)
+
     def _in_use(self) -> bool:
         with self.queue.reading() as turn:
             return leases.in_use(turn)
 
+    def resign(self) -> None:
+        """Let another replica take over the background work at once."""
+        self._candidacy.resign()
+
     def close(self) -> None:
-        with suppress(UnavailableError):  # the lease then runs out by itself
-            self._candidacy.resign()
         self._database.close()
-
-
-def _submit(classifier: Classifier, texts: Sequence[Text], priority: Priority) -> Future[Scores]:
-    vectors = "vectors" in classifier.model.graphs[-1].outputs
-    return classifier.submit(texts, vectors=vectors, priority=priority)
 
 
 def _full(capacity: int, room: int) -> ConflictError:

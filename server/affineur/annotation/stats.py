@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
-from affineur.annotation import audit, leases, scoring, shortlist
+from affineur.annotation import audit, leases, scoring, shortlist, tasks
 from affineur.annotation.labels import CURRENT, has_label
 from affineur.annotation.queue import Row, Scorer, Turn
 from affineur.annotation.records import Audit, Calibrated, Collected, Stats, Suggestions
@@ -42,6 +42,7 @@ def stats(turn: Turn) -> Stats:
         pending=state.pending,
         leased=leases.count(turn),
         unscored=turn.count(texts, scoring.unscored(turn)),
+        failed=turn.count(scoring.failed(turn).subquery()),
         labelled=origins.total(),
         none_of_these=none,
         by_origin=dict(origins),
@@ -50,6 +51,7 @@ def stats(turn: Turn) -> Stats:
         collected=Collected(state.seen, state.dropped, state.evicted),
         audit=of_model,
         suggestions=_suggestions(turn, of_model),
+        notice=tasks.notice(turn),
     )
 
 

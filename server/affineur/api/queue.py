@@ -26,10 +26,11 @@ BODY_FAILURES = documented(413, 415, 422)
 router = APIRouter(prefix="/v1/queue", tags=["queue"], responses=documented(409, 503))
 
 
-async def on_queue(request: Request, work: Callable[["ServedQueue"], Outcome]) -> Outcome:
+async def on_queue(request: Request, work: Callable[["ServedQueue"], Outcome], *, needs_model: bool = True) -> Outcome:
     """Work on the queue in a thread. Classification uses other threads, so a slow database leaves it alone."""
     attendant = service_of(request).attendant
-    return await run_in_threadpool(lambda: work(attendant.open()))
+    open_queue = attendant.open if needs_model else attendant.open_last
+    return await run_in_threadpool(lambda: work(open_queue()))
 
 
 @router.post("/items", responses=BODY_FAILURES | documented(429), openapi_extra=takes(schemas.ItemsRequest))
@@ -72,7 +73,7 @@ async def label(request: Request) -> schemas.LabelsResponse:
     """Label, correct, skip or undo: all of them, or none. Sending them again changes nothing."""
     body = await read_json(request, schemas.LabelsRequest)
     answers = [given.as_answer() for given in body.labels]
-    receipt = await on_queue(request, lambda queue: queue.answer(body.annotator, answers))
+    receipt = await on_queue(request, lambda queue: queue.answer(body.annotator, answers), needs_model=False)
     return schemas.LabelsResponse(**vars(receipt), unchanged=len(answers) - receipt.recorded)
 
 
@@ -98,9 +99,12 @@ async def history(request: Request, id: schemas.Name) -> schemas.HistoryResponse
 @router.post("/erasures", responses=BODY_FAILURES, openapi_extra=takes(schemas.ErasuresRequest))
 @needs("admin")
 async def erase(request: Request) -> schemas.ErasuresResponse:
-    """Delete texts for good, with their copies, vectors, labels and history."""
+    """Delete texts from every queue, with their copies, vectors, labels and history."""
     body = await read_json(request, schemas.ErasuresRequest)
-    return schemas.ErasuresResponse(erased=await on_queue(request, lambda q: q.erase(body.ids, body.plain_texts())))
+    erased, remains = await on_queue(
+        request, lambda queue: queue.erase(body.ids, body.plain_texts()), needs_model=False
+    )
+    return schemas.ErasuresResponse(erased=erased, remains=remains)
 
 
 @router.get("/stats")

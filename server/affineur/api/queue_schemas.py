@@ -118,6 +118,7 @@ class ReleasesResponse(BaseModel):
 
 class ErasuresResponse(BaseModel):
     erased: int
+    remains: list[str] = Field(description="Where a text may still be, and what to do about it.")
 
 
 class HistoryResponse(BaseModel):

@@ -1,6 +1,6 @@
 """`affineur queue labels`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,21 +10,28 @@ from affineur.cli.queue import DbOption, QueueOption, open_queue
 
 def labels(
     add: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Offer one more label.")] = None,
-    rename: Annotated[tuple[str, str] | None, typer.Option(metavar="LABEL TO")] = None,
-    merge: Annotated[tuple[str, str] | None, typer.Option(metavar="LABEL INTO")] = None,
-    restore: Annotated[str | None, typer.Option(metavar="LABEL", help="Undo a merge.")] = None,
+    rename: Annotated[list[Any] | None, typer.Option(metavar="LABEL TO", parser=tuple)] = None,
+    merge: Annotated[list[Any] | None, typer.Option(metavar="LABEL INTO", parser=tuple)] = None,
+    restore: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Undo a merge.")] = None,
     db: DbOption = None,
     queue: QueueOption = None,
 ) -> None:
-    """List the labels that annotators choose from, or change them. `affineur retrain` follows."""
+    """List the labels that annotators choose from, or change them. `affineur retrain` follows.
+
+    Each option can be repeated. They apply in the order below, all of them or none.
+    """
     from affineur.annotation.tasks import relabel
 
     def change(names: LabelList) -> LabelList:
         for label in add or ():
             names = names.add(label)
-        names = names.rename(*rename) if rename else names
-        names = names.merge(*merge) if merge else names
-        return names.restore(restore) if restore else names
+        for label, to in rename or ():
+            names = names.rename(label, to)
+        for label, into in merge or ():
+            names = names.merge(label, into)
+        for label in restore or ():
+            names = names.restore(label)
+        return names
 
     changing = bool(add or rename or merge or restore)
     with (

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import orjson
 import typer
+from typer.core import TyperCommand
 
 from affineur.annotation.options import DEFAULT_CAPACITY, locate
 from affineur.annotation.records import Item, Labelled, Stats, name_fault, storage_fault, traffic
@@ -18,12 +19,14 @@ from affineur.errors import InputError, NotFoundError
 from affineur.progress import note, progress_bar
 
 if TYPE_CHECKING:
+    from affineur.annotation.database import Database
     from affineur.annotation.queue import Queue
     from affineur.bundle import Bundle
     from affineur.files import Row
 
 ROWS_PER_TURN = 500  # so that annotators do not wait for a whole file
 
+Access = Literal["read", "write", "create"]
 DbOption = Annotated[
     str | None,
     typer.Option(envvar="AFFINEUR_DB", help="An SQLite file or a postgresql:// URL. Default: in your data folder."),
@@ -41,21 +44,40 @@ CapacityOption = Annotated[
     ),
 ]
 
-app = typer.Typer(help="The annotation queue.", no_args_is_help=True)
+
+class _Command(TyperCommand):
+    """Typer cannot declare a list of pairs. Here, an option takes a value for each word of its metavar."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for option in self.params:
+            if option.metavar:
+                option.nargs = len(option.metavar.split())
+
+
+class _App(typer.Typer):
+    def command(self, *arguments: Any, **options: Any) -> Any:
+        return super().command(*arguments, cls=_Command, **options)
+
+
+app: typer.Typer = _App(help="The annotation queue.", no_args_is_help=True)
 
 
 @contextmanager
-def open_queue(
-    db: str | None, name: str | None, access: Literal["read", "write", "create"], bundle: "Bundle | None" = None
-) -> Iterator["Queue"]:
-    from affineur.annotation.database import Database
+def open_queue(db: str | None, name: str | None, access: Access, bundle: "Bundle | None" = None) -> Iterator["Queue"]:
     from affineur.annotation.tasks import find
+
+    with _open_database(db, access) as database:
+        yield find(database, name, create=access == "create", bundle=bundle)
+
+
+def _open_database(db: str | None, access: Access) -> "closing[Database]":
+    from affineur.annotation.database import Database
 
     location = locate(db)
     if access == "write":
         Database(location, read_only=True).close()  # a mistyped --db must not create a database
-    with closing(Database(location, read_only=access == "read")) as database:
-        yield find(database, name, create=access == "create", bundle=bundle)
+    return closing(Database(location, read_only=access == "read"))
 
 
 @app.command()
@@ -161,16 +183,21 @@ def erase(
     db: DbOption = None,
     queue: QueueOption = None,
 ) -> None:
-    """Delete texts for good, with their copies, vectors, labels and history."""
-    from affineur.annotation import intake
+    """Delete texts from every queue of the database, with their copies, vectors, labels and history."""
+    from affineur.annotation import erasure, tasks
 
     if not ids and not text:
         raise InputError("Give the ids of the texts to erase, or --text.")
-    with open_queue(db, queue, "write") as opened:
-        erased = intake.erase(opened, ids or (), text or ())
-    if not erased:
-        raise NotFoundError(f"{opened.name!r} in {opened.database.name} has no such text. Nothing was erased.")
-    note(f"Erased {len(erased):,} texts from {opened.name!r}.")
+    with _open_database(db, "write") as database:
+        queue_id = tasks.find(database, queue).id if queue else None
+        outcome = erasure.erase(database, queue_id, ids or (), text or ())
+    if outcome.erased:
+        note(f"Erased {len(outcome.erased):,} texts from {database.name}.")
+    for sentence in outcome.remains:
+        note(sentence)
+    if not outcome.erased:
+        buffered = " If a server has it in its buffer, it will not store it." if outcome.named else ""
+        raise NotFoundError(f"Found no text to erase in {database.name}.{buffered}")
 
 
 def _describe(stats: Stats, database: str) -> str:
@@ -182,6 +209,8 @@ def _describe(stats: Stats, database: str) -> str:
         f"Labelled:    {stats.labelled:,}; {stats.by_origin['active']:,} active, {stats.by_origin['audit']:,} audit, "
         f'{stats.none_of_these:,} "none of these"',
     ]
+    if stats.failed:
+        lines.append(f"Failed:      {stats.failed:,} texts that the model cannot score; they are handed out last")
     if collected.seen:
         lines.append(
             f"Traffic:     {collected.seen:,} seen, {collected.dropped:,} dropped, {collected.evicted:,} evicted"
@@ -209,4 +238,6 @@ def _describe(stats: Stats, database: str) -> str:
             f"Calibration: ECE {calibration.ece:.3f} (95% interval {low:.3f} to {high:.3f}); "
             f"mean probability {calibration.mean_probability:.1%}"
         )
+    if stats.notice:
+        lines.append(stats.notice)
     return "\n".join(lines)

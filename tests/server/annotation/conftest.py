@@ -17,6 +17,12 @@ def db(request, tmp_path):
         yield location
 
 
+@pytest.fixture(scope="session")
+def unrecorded(bundle, tmp_path_factory):
+    """`bundle`, with no record of its training texts, so that any sample ticket may judge it."""
+    return queues.edited(bundle, tmp_path_factory.mktemp("unrecorded") / "bundle", provenance={"ancestors": ["family"]})
+
+
 @pytest.fixture
 def client(bundle, db):
     with queues.application(bundle, db) as opened:

@@ -1,13 +1,36 @@
 import numpy as np
 import pytest
 
-from affineur.annotation import sample, tables
+from affineur.annotation import arrivals, sample, tables
+from affineur.annotation.records import digest, fingerprint
 from affineur.annotation.stats import calibration
+from affineur.digests import TextSet
+from affineur.evaluation import calibration_error, reliability
 from affineur.results import Result
 from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, settle, stats
+from tests.queues import add, classify, edited, label, labelled, lease, post, served, settle, stats
 
 TRUTH = dict(support.tickets())
+
+
+@pytest.fixture
+def client(unrecorded, db):
+    with queues.application(unrecorded, db) as opened:
+        yield opened
+
+
+@pytest.fixture
+def successor(plain_bundle, tmp_path):
+    return edited(plain_bundle, tmp_path / "successor", provenance={"ancestors": ["family"]})
+
+
+def label_by_id(client, ids, value="compte"):
+    post(client, "labels", annotator="agent", labels=[{"id": id_, "label": value} for id_ in ids])
+
+
+def draws(client):
+    with served(client).queue.reading() as turn:
+        return [row.text for row in turn.rows(tables.draws.join(tables.texts).select())]
 
 
 def test_a_tenth_is_audited_and_gives_the_real_accuracy_which_active_labels_do_not(client, classifier):
@@ -28,7 +51,10 @@ def test_a_tenth_is_audited_and_gives_the_real_accuracy_which_active_labels_do_n
     assert audit["accuracy"] == pytest.approx(np.mean([right[text] for text in audited]))
     assert low <= np.mean(list(right.values())) <= high
     assert np.mean([right[row["text"]] for row in labelled(client, origin="active")]) < np.mean(list(right.values()))
-    assert audit["calibration"]["ece_interval"][0] <= audit["calibration"]["ece"]
+    announced = np.array([result.probability for text, result in zip(texts, results, strict=True) if text in audited])
+    came_true = np.array([right[text] for text in texts if text in audited])
+    assert audit["calibration"]["mean_probability"] == pytest.approx(announced.mean(), abs=0.002)
+    assert audit["calibration"]["ece"] == pytest.approx(calibration_error(reliability(announced, came_true)), abs=0.01)
 
 
 def test_one_text_at_a_time_is_audited_too(client):
@@ -37,12 +63,12 @@ def test_one_text_at_a_time_is_audited_too(client):
 
 
 @pytest.mark.parametrize("way", ["added", "collected"])
-def test_repeats_count_as_often_as_they_arrive(bundle, db, classifier, way):
+def test_repeats_count_as_often_as_they_arrive(unrecorded, db, classifier, way):
     """Four texts in five are one and the same, which the model gets right. It gets all the others wrong."""
     others = support.texts(200)
     traffic = [text for other in others for text in (other, *["Où est mon colis ?"] * 4)]
     answers = dict(zip(traffic, classifier.classify(traffic, "full"), strict=True))
-    with queues.application(bundle, db, collect=True) as client:
+    with queues.application(unrecorded, db, collect=True) as client:
         if way == "added":
             add(client, traffic)
         else:
@@ -60,6 +86,85 @@ def test_a_draw_that_falls_on_a_labelled_text_counts_without_asking_again(client
     label(client, "T-0", "livraison")
     assert lease(client) == []
     assert stats(client)["audit"]["draws"] > 1
+
+
+def test_labels_by_id_judge_the_model_that_they_found_and_not_one_that_may_have_learnt_them(unrecorded, successor, db):
+    with queues.application(unrecorded, db) as client:
+        label_by_id(client, add(client, support.texts(300))["ids"])
+        lease(client)
+        drawn = stats(client)["audit"]["draws"]
+        assert drawn == len(draws(client)) > 0
+    with queues.application(successor, db) as client:
+        settle(client)
+        audit = stats(client)["audit"]
+    assert (audit["draws"], audit["left_out"], audit["accuracy"]) == (0, drawn, None)
+    assert f"Left out:    {drawn} audit draws" in queues.command(db, "status").stdout
+
+
+def test_a_sample_that_lost_its_mistakes_to_training_gives_way_to_later_traffic(unrecorded, successor, db):
+    """The successor is wrong on every other text, and those of the first period were labelled by id."""
+    texts = support.texts(900)
+    with queues.application(unrecorded, db) as client, queues.application(successor, db) as later:
+        results = later.service.classifier.classify(texts, "full")
+        truth = {text: results[at].top[at % 2].label for at, text in enumerate(texts)}
+        label_by_id(client, add(client, texts[:600])["ids"][1::2])
+        queues.work_through(client, truth.get)
+        settle(later)
+        add(later, texts[600:], "later")
+        queues.work_through(later, truth.get)
+        audit, fresh = stats(later)["audit"], [text for text in draws(later) if text in texts[600:]]
+    assert audit["draws"] == pytest.approx(len(fresh), abs=5)
+    assert audit["accuracy"] == pytest.approx(np.mean([texts.index(text) % 2 == 0 for text in fresh]), abs=0.08)
+
+
+def test_repeats_of_a_training_text_are_left_out_and_the_other_draws_stay(unrecorded, successor, db):
+    with queues.application(unrecorded, db) as client:
+        add(client, support.texts(200))
+        items = queues.work_through(client, TRUTH.get)
+        add(client, [next(item["text"] for item in items if item["top"])] * 200, "again")
+        lease(client)
+    with queues.application(successor, db) as client:
+        settle(client)
+        audit = stats(client)["audit"]
+    assert audit["draws"] == sum(item["top"] is None for item in items)
+    assert audit["left_out"] > 0
+
+
+def test_texts_that_a_bundle_records_as_its_training_set_do_not_judge_it(bundle, db, tmp_path):
+    texts = support.texts(300)
+    trained = edited(bundle, tmp_path / "trained", provenance={"learnt": TextSet.of(texts[:200]).root})
+    with queues.application(trained, db) as client:
+        add(client, texts)
+        audited = {item["text"] for item in queues.work_through(client, TRUTH.get) if item["top"] is None}
+        audit = stats(client)["audit"]
+    assert (audit["draws"], audit["left_out"]) == (len(audited - set(texts[:200])), len(audited & set(texts[:200])))
+
+
+@pytest.mark.parametrize("buffered", [False, True])
+def test_adding_a_ticket_that_was_classified_gives_it_no_second_draw(bundle, db, buffered):
+    texts = support.texts(600)
+    with queues.application(bundle, db, collect=True) as client, queues.application(bundle, db) as other:
+        classify(client, texts[:400])
+        if not buffered:
+            settle(client)
+        add(other, texts[200:])
+        settle(client)
+        with served(client).queue.reading() as turn:
+            rows = turn.rows(tables.draws.join(tables.texts).select())
+    added = {row.text for row in rows if row.added}
+    assert added
+    assert added <= set(texts[400:])
+    assert any(row.text in texts[200:400] for row in rows)
+
+
+def test_only_the_latest_traffic_is_remembered(client, monkeypatch):
+    monkeypatch.setattr(arrivals, "BLOCK_BYTES", 40)
+    monkeypatch.setattr(arrivals, "BLOCKS", 3)
+    digests = [digest(str(number)) for number in range(100)]
+    with served(client).queue.writing() as turn:
+        for start in range(0, 100, 4):
+            arrivals.record(turn, b"".join(map(fingerprint, digests[start : start + 4])))
+        assert arrivals.were_classified(turn, digests).tolist() == [False] * 70 + [True] * 30
 
 
 def test_a_skipped_audit_text_is_reported_and_goes_to_the_next_person(client):

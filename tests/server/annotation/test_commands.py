@@ -8,21 +8,18 @@ from affineur.cli import app
 from affineur.errors import InputError, NotFoundError
 from affineur.files import read_examples
 from tests import queues, support
+from tests.queues import command as queue
 
 TRUTH = dict(support.tickets())
 
 
-def queue(db, *arguments):
-    return CliRunner().invoke(app, ["queue", *map(str, arguments), "--db", db], catch_exceptions=False)
-
-
-def test_from_a_file_to_what_train_reads_with_audit_rows_apart(bundle, db, tmp_path):
+def test_from_a_file_to_what_train_reads_with_audit_rows_apart(unrecorded, db, tmp_path):
     texts = support.texts(400)
     file = support.write_csv(tmp_path / "tickets.csv", [[text] for text in [*texts, texts[0], " "]], ["message"])
     assert "Added 400 texts" in queue(db, "add", file).stderr
     assert "Added 0 texts" in (again := queue(db, "add", file).stderr)
     assert "Already there: 401" in again
-    with queues.application(bundle, db) as client:
+    with queues.application(unrecorded, db) as client:
         items = queues.work_through(client, TRUTH.get)
         unfit = next(item for item in items if item["top"])
         queues.post(client, "labels", annotator="bob", labels=[{"id": unfit["id"], "none": True}])
@@ -64,11 +61,25 @@ def test_add_reports_what_it_refused_and_keeps_the_rest(db, tmp_path):
     assert "Added 2 texts" in queue(db, "add", file, "--capacity", 10).stderr
 
 
+def test_add_reads_a_file_in_the_encoding_that_it_is_told(plain_bundle, tmp_path):
+    (tmp_path / "mac.csv").write_bytes("text\nColis abîmé\n".encode("mac_roman"))
+    queue(db := str(tmp_path / "q.db"), "add", tmp_path / "mac.csv", "--encoding", "mac_roman")
+    with queues.application(plain_bundle, db) as client:
+        assert queues.stored_texts(client) == {"Colis abîmé"}
+
+
+def test_each_repeated_change_of_the_labels_applies(tmp_path):
+    queue(db := str(tmp_path / "q.db"), "add", support.write_csv(tmp_path / "t.csv", [["un"]], ["text"]))
+    changes = "--add a --add b --add c --add d --rename a x --rename b y --merge c x --merge d y"
+    assert queue(db, "labels", *changes.split()).stdout == "x\t(also a, c)\ny\t(also b, d)\n"
+    assert queue(db, "labels", "--restore", "c", "--restore", "d").stdout == "x\t(also a)\ny\t(also b)\nc\nd\n"
+
+
 def test_erase_by_id_or_by_text(db, tmp_path):
     queue(db, "add", support.write_csv(tmp_path / "t.csv", [("a", "un"), ("b", "deux"), ("c", "3")], ["id", "text"]))
     assert "Erased 2" in queue(db, "erase", "a", "--text", "deux").stderr
     assert json.loads(queue(db, "status", "--json").stdout)["pending"] == 1
-    with pytest.raises(NotFoundError, match="Nothing was erased"):
+    with pytest.raises(NotFoundError, match="no text to erase"):
         queue(db, "erase", "a")
 
 

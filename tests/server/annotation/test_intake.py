@@ -3,25 +3,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 
 from affineur.annotation import tables
 from affineur.annotation.collector import OVERHEAD, Collector
 from affineur.annotation.served import TRICKLE
-from affineur.results import Result
 from tests import queues, support
-from tests.queues import add, label, labelled, lease, post, served, settle, stats
-
-
-def stored_texts(client):
-    with served(client).queue.reading() as turn:
-        return set(turn.values(sa.select(tables.texts.c.text)))
-
-
-def classify(client, texts):
-    response = client.post("/v1/classify", json={"texts": texts})
-    assert response.status_code == 200
-    return response.json()["results"]
+from tests.queues import add, classify, label, labelled, lease, post, served, settle, stats, stored_texts
 
 
 def test_adding_twice_adds_once_with_or_without_ids(client):
@@ -116,6 +103,18 @@ def test_collecting_evicts_the_oldest_but_no_text_that_is_leased_labelled_or_add
     assert (figures["pending"], figures["labelled"], len(kept), figures["collected"]["evicted"]) == (40, 1, 41, 99)
 
 
+def test_collecting_never_evicts_an_added_text_even_one_that_it_had_collected_first(plain_bundle, db):
+    texts = support.texts(200)
+    with queues.application(plain_bundle, db, collect=True, capacity=100) as client:
+        classify(client, texts[:50])
+        settle(client)
+        post(client, "items", items=[{"text": text} for text in texts[:100]])
+        classify(client, texts[100:])
+        settle(client)
+        assert stored_texts(client) == set(texts[:100])
+        assert stats(client)["collected"] == {"seen": 150, "dropped": 100, "evicted": 0}
+
+
 def test_a_busy_server_stores_what_it_collects_and_scores_it_later(plain_bundle, tmp_path):
     with queues.application(plain_bundle, str(tmp_path / "q.db"), collect=True) as client:
         classify(client, support.texts(100))
@@ -134,7 +133,7 @@ def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(p
 
 
 def test_a_full_buffer_drops_and_counts_and_a_failed_write_loses_nothing():
-    collector, flagged = Collector(room=5 * (OVERHEAD + 1)), Result("a", 0.5, 0, True, False, 1, [], None)
+    collector, flagged = Collector(room=5 * (OVERHEAD + 1)), queues.FLAGGED
     collector.offer(["x"] * 1000, [flagged] * 1000)
     with pytest.raises(OSError, match="down"), collector.harvest():
         raise OSError("down")
@@ -150,7 +149,7 @@ def test_erasing_removes_copies_scores_and_history(client, db):
     label(client, "T-0", "compte")
     label(client, "T-0", "facturation")
     add(client, ["Autre chose", "Encore autre chose"], "U")
-    assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"]) == {"erased": 2}
+    assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"])["erased"] == 2
     with served(client).queue.reading() as turn:
         assert [turn.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
         assert turn.count(tables.answers) == 0
@@ -160,11 +159,3 @@ def test_erasing_removes_copies_scores_and_history(client, db):
         with closing(sqlite3.connect(db)) as connection:
             assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         assert not any(b"Vasseur" in file.read_bytes() for file in Path(db).parent.iterdir())
-
-
-def test_an_erased_text_does_not_return_from_the_buffer(plain_bundle, db):
-    with queues.application(plain_bundle, db, collect=True) as client:
-        classify(client, ["secret", "public"])
-        post(client, "erasures", texts=["secret"])
-        settle(client)
-        assert stored_texts(client) == {"public"}

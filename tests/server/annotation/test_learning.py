@@ -38,8 +38,8 @@ def test_from_no_labels_it_covers_the_pool_then_follows_the_margin_and_suggests(
     assert np.mean([item["top"][0]["label"] == TRUTH[item["text"]] for item in last]) > 0.5
 
 
-def test_suggestions_start_at_the_tenth_label_and_are_judged_on_audit_labels(headless_bundle, db):
-    with queues.application(headless_bundle, db) as client:
+def test_suggestions_start_at_the_tenth_label_and_are_judged_on_audit_labels(headless_bundle, db, tmp_path):
+    with queues.application(queues.edited(headless_bundle, tmp_path / "bundle", provenance={}), db) as client:
         add(client, support.texts(400))
         items = lease(client, k=20)
         answer(client, items[:9])
@@ -76,7 +76,7 @@ def test_the_head_is_refitted_after_a_few_labels_and_served_answers_stay(client)
     settle(client)
     assert stats(client)["suggestions"]["source"] == "learner"
     tops = {item["text"]: item["top"][0]["label"] for item in lease(client, k=100) if item["top"]}
-    own = [result.label for result in client.service.classifier.classify(tops, "full")]
+    own = [result.label for result in client.service.classifier.classify(list(tops), "full")]
     assert list(tops.values()).count("compte") > own.count("compte") + 10
     assert client.post("/v1/classify", json={"texts": texts[:50]}).json() == answers
 

@@ -1,7 +1,9 @@
 """Several servers on one queue, and one server with several models in turn."""
 
+import threading
+
 from affineur import Classifier
-from affineur.annotation import intake
+from affineur.annotation import attendant, intake
 from affineur.annotation.records import Item, traffic
 from affineur.annotation.served import CHUNK
 from tests import queues, support
@@ -53,6 +55,17 @@ def test_the_old_model_takes_the_queue_back_when_the_new_one_has_no_server(bundl
         let_the_lease_pass(old)
         served(old).work()
         assert (stats(old)["model"], stats(old)["unscored"]) == (old.service.classifier.version, 0)
+
+
+def test_a_stop_does_not_wait_for_a_database_that_is_held(plain_bundle, db, monkeypatch, caplog):
+    monkeypatch.setattr(attendant, "STOP_SECONDS", 0.1)
+    with queues.application(plain_bundle, db) as other, queues.application(plain_bundle, db, collect=True) as client:
+        stats(client)
+        queues.classify(client, ["Bonjour"])
+        with served(other).queue.writing():
+            client.service.attendant.stop()
+            assert "does not answer" in caplog.text
+        support.until(lambda: all(thread.name != "affineur-queue-stop" for thread in threading.enumerate()))
 
 
 def test_an_adopted_model_keeps_the_queue_of_its_task_and_only_that(bundle, plain_bundle, multi_label_bundle, db):

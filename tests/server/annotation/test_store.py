@@ -1,5 +1,3 @@
-import json
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,12 +16,6 @@ from affineur.annotation.options import locate, shown
 from affineur.errors import InputError, NotFoundError
 from tests import queues, support
 from tests.queues import add, labelled, lease, served, settle, stats
-
-
-def edited(bundle, folder, **changes):
-    shutil.copytree(bundle, folder)
-    (folder / "manifest.json").write_text(json.dumps(json.loads((bundle / "manifest.json").read_text()) | changes))
-    return folder
 
 
 def test_processes_that_start_together_migrate_once_to_the_declared_tables(db):
@@ -87,15 +79,6 @@ def test_another_task_gets_its_own_queue(bundle, multi_label_bundle, db):
         add(other, ["Le même id, un autre texte"])
         assert [item["text"] for item in lease(other)] == ["Le même id, un autre texte"]
         assert (stats(tickets)["pending"], stats(tickets)["leased"]) == (5, 0)
-
-
-def test_models_with_anonymous_labels_share_a_queue_only_by_name(bundle, plain_bundle, db, tmp_path):
-    labels = [f"LABEL_{at}" for at in range(8)]
-    first, second = (edited(each, tmp_path / each.name, labels=labels) for each in (bundle, plain_bundle))
-    for name, shared in ((None, 0), ("tickets", 3)):
-        with queues.application(first, db, name=name) as one, queues.application(second, db, name=name) as two:
-            add(one, support.texts(3))
-            assert stats(two)["pending"] == shared
 
 
 def test_a_named_queue_refuses_another_task(bundle, multi_label_bundle, db):
