@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from affineur.annotation.database import batches
 from affineur.annotation.queue import Turn
-from affineur.annotation.tables import handouts
+from affineur.annotation.tables import handouts, texts
 
 
 def hold(turn: Turn, annotator: str, ids: Sequence[int], until: float) -> None:
@@ -23,10 +23,13 @@ def mark(turn: Turn, annotator: str, ids: Sequence[int], *, awaited: bool) -> No
         turn.connection.execute(handouts.update().where(_of(annotator, batch)).values(awaited=awaited))
 
 
-def find(turn: Turn, annotator: str, ids: Sequence[int]) -> dict[int, bool]:
-    """Return those of these texts that an annotator was handed, and whether an answer is still awaited."""
-    found = (turn.rows(handouts.select().where(_of(annotator, batch))) for batch in batches(ids))
-    return {row.text_id: row.awaited for rows in found for row in rows}
+def handed(annotator: str) -> sa.Exists:
+    """The condition that a row of `texts` was handed to an annotator, now or before."""
+    return sa.exists().where(handouts.c.text_id == texts.c.id, handouts.c.annotator == annotator)
+
+
+def awaited(annotator: str) -> sa.Label[bool]:
+    return handed(annotator).where(handouts.c.awaited).label("awaited")
 
 
 def _of(annotator: str, ids: Sequence[int]) -> sa.ColumnElement[bool]:

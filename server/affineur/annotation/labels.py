@@ -39,12 +39,15 @@ def record(turn: Turn, annotator: str, given: Mapping[int, Answer], lease_second
             if not turn.surviving([text.id], on_lease(turn), texts.c.holder == annotator):
                 receipt.lost.append(said[-1].id)
             continue
-        if not _is_retry(turn, annotator, answer, text):
+        last = _last_answer(turn, annotator, text.id)
+        if last is not None and _repeats(answer, last):
+            superseded = last.late and last.id != text.answer_id
+        else:
             if undo:
                 _undo(turn, annotator, text, lease_seconds)
-            _answer(turn, annotator, answer, text.id)
+            superseded = _answer(turn, annotator, answer, text.id)
             receipt.recorded += 1
-        if _is_superseded(turn, annotator, text.id):
+        if superseded:
             receipt.superseded.append(answer.id)
     return receipt
 
@@ -119,41 +122,39 @@ def _last_answer(turn: Turn, annotator: str, text_id: int) -> Row | None:
     return turn.connection.execute(query.order_by(answers.c.id.desc()).limit(1)).first()
 
 
-def _is_retry(turn: Turn, annotator: str, answer: Answer, text: Row) -> bool:
-    last = _last_answer(turn, annotator, text.id)
-    if last is None or (answer.replace and last.late):
-        return False
-    return (last.kind, last.labels, last.source) == (answer.kind, sorted(set(answer.labels)), answer.source)
+def _repeats(answer: Answer, last: Row) -> bool:
+    same = (last.kind, last.labels, last.source) == (answer.kind, sorted(set(answer.labels)), answer.source)
+    return same and not (answer.replace and last.late)
 
 
-def _is_superseded(turn: Turn, annotator: str, text_id: int) -> bool:
-    last = _last_answer(turn, annotator, text_id)
-    return bool(last and last.late and turn.surviving([text_id], texts.c.answer_id != last.id))
-
-
-def _answer(turn: Turn, annotator: str, answer: Answer, text_id: int) -> None:
+def _answer(turn: Turn, annotator: str, answer: Answer, text_id: int) -> bool:
+    """Store a label or a skip, and return whether it is late."""
+    columns = (texts.c.audit, texts.c.holder, answers.c.annotator.label("labeller"), handouts.awaited(annotator))
     source = texts.outerjoin(answers, answers.c.id == texts.c.answer_id)
-    query = sa.select(texts.c.audit, texts.c.holder, answers.c.annotator.label("labeller")).select_from(source)
-    [text] = turn.rows(query.where(texts.c.id == text_id))
-    in_hand = handouts.find(turn, annotator, [text_id]).get(text_id, False)
-    overtaken = in_hand and text.labeller not in (None, annotator)
-    row = {
-        "text_id": text_id,
-        "annotator": annotator,
-        "kind": answer.kind,
-        "labels": sorted(set(answer.labels)),
-        "origin": "audit" if text.audit else "active",
-        "source": answer.source,
-        "at": turn.now,
-        "late": overtaken and answer.kind != "skip" and not answer.replace,
-    }
-    turn.insert(answers, [row])
-    handouts.mark(turn, annotator, [text_id], awaited=False)
-    if answer.kind != "skip" or text.holder == annotator:
-        turn.update_texts([text_id], held_until=turn.now)
-    if answer.kind != "skip":
-        _settle(turn, text_id)
+    [text] = turn.rows(sa.select(*columns).select_from(source).where(texts.c.id == text_id))
+    overtaken = text.awaited and text.labeller not in (None, annotator)
+    late = bool(overtaken and answer.kind != "skip" and not answer.replace)
+    insert = answers.insert().values(
+        text_id=text_id,
+        annotator=annotator,
+        kind=answer.kind,
+        labels=sorted(set(answer.labels)),
+        origin="audit" if text.audit else "active",
+        source=answer.source,
+        at=turn.now,
+        late=late,
+    )
+    [answer_id] = turn.values(insert.returning(answers.c.id))
+    if text.awaited:
+        handouts.mark(turn, annotator, [text_id], awaited=False)
+    if answer.kind == "skip":
+        if text.holder == annotator:
+            turn.update_texts([text_id], held_until=turn.now)
+    elif not late:
+        turn.update_texts([text_id], answer_id=answer_id, held_until=turn.now)
         turn.connection.execute(shortlist.delete().where(shortlist.c.text_id == text_id))
+        turn.increase(pending=-(text.labeller is None), unlearnt=1)
+    return late
 
 
 def _undo(turn: Turn, annotator: str, text: Row, lease_seconds: float) -> bool:
@@ -173,12 +174,12 @@ def _withdraw(turn: Turn, which: sa.ColumnElement[bool]) -> int:
     change = answers.update().where(which, ~answers.c.withdrawn).values(withdrawn=True)
     ids = set(turn.values(change.returning(answers.c.text_id)))
     for text_id in ids:
-        _settle(turn, text_id)
+        _fall_back(turn, text_id)
     return len(ids)
 
 
-def _settle(turn: Turn, text_id: int) -> None:
-    """Give a text the label that its answers call for."""
+def _fall_back(turn: Turn, text_id: int) -> None:
+    """Give a text the latest label that stands, or else the earliest late one."""
     standing = (answers.c.text_id == text_id) & (answers.c.kind != "skip") & ~answers.c.withdrawn
     earliest_late = sa.case((answers.c.late, answers.c.id), else_=0)
     ranked = sa.select(answers.c.id).where(standing).order_by(earliest_late, answers.c.id.desc())
@@ -186,7 +187,7 @@ def _settle(turn: Turn, text_id: int) -> None:
     before = turn.connection.scalar(sa.select(texts.c.answer_id).where(texts.c.id == text_id))
     if after != before:
         turn.update_texts([text_id], answer_id=after)
-        turn.increase(pending=(after is None) - (before is None), unlearnt=1)
+        turn.increase(pending=int(after is None), unlearnt=1)
 
 
 def _by(annotator: str, text_id: int) -> sa.ColumnElement[bool]:

@@ -46,9 +46,9 @@ def lease(turn: Turn, annotator: str, k: int, top_k: int, seconds: float, rng: n
 def renew(turn: Turn, annotator: str, ids: Sequence[str], top_k: int, seconds: float) -> Renewal:
     """Extend an annotator's leases. One that has ended starts again, unless its text has gone to somebody else."""
     found = turn.texts_by_id(ids)
-    handed = handouts.find(turn, annotator, [row.id for row in found.values()])
     still_held = on_lease(turn) & (texts.c.holder == annotator)
-    kept = turn.surviving(list(handed), still_held | _available(turn, annotator))
+    renewable = handouts.handed(annotator) & (still_held | _available(turn, annotator))
+    kept = turn.surviving([row.id for row in found.values()], renewable)
     handouts.hold(turn, annotator, list(kept), turn.now + seconds)
     renewed = {id_: found[id_] for id_ in ids if id_ in found and found[id_].id in kept}
     tops = _suggestions(turn, [row.id for row in renewed.values() if not row.audit], top_k)
