@@ -32,7 +32,7 @@ def test_predict_tells_a_pair_from_a_batch(server, classifier):
     assert len(one) == len(classifier.labels)
 
 
-@pytest.mark.parametrize("own_side", ["right"])
+@pytest.mark.parametrize("own_side", ["right", "left"])
 def test_truncation_follows_the_request_or_else_the_bundle(bundle, classifier, own_side, tmp_path):
     folder = shutil.copytree(bundle, tmp_path / "b")
     write_manifest(Bundle(folder, read_bundle(folder).manifest.model_copy(update={"truncation_side": own_side})))
