@@ -73,7 +73,7 @@ export const FRENCH = {
   unavailable: "Le serveur n’atteint pas sa base de données.",
   overloaded: "Le serveur est surchargé.",
   forbidden: "Le serveur ne le permet pas. Demandez son adresse et une clé à la personne qui l’administre.",
-  failed: (status) => `Le serveur a renvoyé l’erreur ${status}. Si cela dure, prévenez la personne qui l’administre.`,
+  failed: (status) => `Le serveur a renvoyé l’erreur ${status}. Si cela dure, signalez-le.`,
   refused: "Non enregistré",
   textGone: "Le texte n’est plus dans la file. Il a peut-être été effacé.",
   answerInvalid: "La file n’accepte pas cette réponse. Ses étiquettes ont peut-être changé.",

@@ -15,7 +15,9 @@ AWKWARD_NAMES = ["music_query", "suivi_colis", "urgent", "échange", "à_rappele
 def browser():
     support.require(chromium := shutil.which("chromium"), "Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        yield launched
+        launched.close()
 
 
 @contextmanager
@@ -46,25 +48,27 @@ def multi_server(multi_label_bundle, tmp_path_factory):
         yield client
 
 
+def emptied_afterwards(client):
+    yield client
+    queues.post(client, "erasures", ids=IDS)
+
+
 @pytest.fixture
 def few(few_server):
     """An empty queue with the 8 labels of the sample tickets."""
-    yield few_server
-    queues.post(few_server, "erasures", ids=IDS)
+    yield from emptied_afterwards(few_server)
 
 
 @pytest.fixture
 def many(many_server):
     """An empty queue with 16 labels, which is more than there are number keys."""
-    yield many_server
-    queues.post(many_server, "erasures", ids=IDS)
+    yield from emptied_afterwards(many_server)
 
 
 @pytest.fixture
 def multi(multi_server):
     """An empty multi-label queue with 1,000 labels."""
-    yield multi_server
-    queues.post(multi_server, "erasures", ids=IDS)
+    yield from emptied_afterwards(multi_server)
 
 
 @pytest.fixture

@@ -90,11 +90,16 @@ def test_with_no_head_it_counts_down_to_suggestions_then_measures_them(headless_
 
         for item in lease(client, "bob", 100):
             queues.label(client, item["id"], truths[item["id"]], "bob")
-        judged = support.until(lambda: (found := stats(client)["suggestions"])["judged_on"] > 5 and found)
-        page.route("**/v1/queue/stats", lambda route: route.fulfill(json=stats(client) | {"suggestions": judged}))
-        poll(page)
-        expect(page.locator("#suggestions")).to_contain_text(f"Random checks: {judged['judged_on']}.")
-        expect(page.locator("#suggestion-accuracy")).to_have_text(f"{int(judged['accuracy'] * 100 + 0.5)}%")
+
+        def page_shows_the_servers_figures():
+            poll(page)
+            found = stats(client)["suggestions"]
+            if found["judged_on"] < 5:
+                return False
+            right = page.text_content("#suggestion-accuracy") == f"{int(found['accuracy'] * 100 + 0.5)}%"
+            return right and page.text_content("#suggestions").endswith(f"Random checks: {found['judged_on']}.")
+
+        support.until(page_shows_the_servers_figures)
 
 
 def answer_until_one_teaches(page, truths):

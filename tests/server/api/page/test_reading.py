@@ -83,7 +83,8 @@ def test_every_tick_is_in_sight_beside_the_button_that_sends_it(multi, visit, sc
     page = visit(multi, **screen)
     names = [f"motif_{at}" for at in range(100, 990, 75)]
     for name in names:
-        page.keyboard.type(f"{name}\n")
+        page.fill("#search", name)
+        page.keyboard.press("Enter")
     expect(page.locator("#ticked button")).to_have_text(names)
     assert is_uncovered(page.locator("#ticked button, #confirm"))
     page.locator("#ticked button").first.click()
