@@ -35,7 +35,7 @@ export const ENGLISH = {
   busy: "Nothing for you right now",
   busyHelp: "The remaining texts are being scored, are with other annotators, or were skipped by you.",
   lost: "This text is no longer yours",
-  lostHelp: "Somebody else has taken it or labelled it, or it was erased.",
+  lostHelp: "Somebody else has taken it or labelled it, or it has left the queue.",
   next: "Next text",
 
   recent: "Latest answers",

@@ -35,7 +35,7 @@ export const FRENCH = {
   busy: "Rien pour vous en ce moment",
   busyHelp: "Les textes restants sont en cours d’analyse ou chez d’autres personnes, ou vous les avez passés.",
   lost: "Ce texte ne vous est plus réservé",
-  lostHelp: "Une autre personne l’a pris ou étiqueté, ou il a été effacé.",
+  lostHelp: "Une autre personne l’a pris ou étiqueté, ou il a quitté la file.",
   next: "Texte suivant",
 
   recent: "Dernières réponses",

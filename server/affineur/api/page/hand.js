@@ -13,6 +13,8 @@ const IDLE_MS = 600000; // without an answer, after which a forgotten tab keeps 
 export class Hand {
   items = []; // the first is on screen
   exhausted = false; // the server had nothing to give
+  #queue; // the one that the server now serves
+  #leasedFrom;
   #leases;
   #renewals;
   #timer;
@@ -50,8 +52,19 @@ export class Hand {
     this.items = [{ ...item, lost: false }, ...this.items.filter((other) => other.id !== item.id && !other.lost)];
   }
 
-  async refill(queue) {
-    if (this.#closed || !this.low) return;
+  // Another model may bring another queue. Of the former one, only the text on screen is still asked about.
+  follow(queue) {
+    this.#queue = queue;
+    this.#leasedFrom ??= queue;
+    this.items = this.items.filter((item, at) => at === 0 || item.queue === queue);
+  }
+
+  async refill() {
+    const queue = this.#queue;
+    // Two queues may give one id to different texts, so the former one's answers go in first.
+    const finishing = queue !== this.#leasedFrom && this.items.length + this.unsentIds().length > 0;
+    if (this.#closed || !this.low || finishing) return;
+    this.#leasedFrom = queue;
     const leased = await this.#leases.call({ annotator: this.annotator, k: BATCH, top_k: TOP_K });
     this.exhausted = leased?.items.length === 0;
     if (!leased) return;
@@ -83,7 +96,7 @@ export class Hand {
   async #renewHeld() {
     // Until its undo arrives, the server takes a text for labelled, and would call it lost.
     const unsent = this.unsentIds();
-    const held = this.items.filter((item) => !item.lost && !unsent.includes(item.id));
+    const held = this.items.filter((item) => item.queue === this.#queue && !item.lost && !unsent.includes(item.id));
     const ids = [...new Set([...held.map((item) => item.id), ...unsent])];
     if (this.#closed || !ids.length) {
       this.#renewals.failure = null;

@@ -98,9 +98,10 @@ export class Session {
     const before = this.stats ?? stats;
     this.stats = stats;
     this.#tasks.set(stats.queue, stats);
+    this.hand.follow(stats.queue);
     this.onChange();
     if (suggestionBasis(before) !== suggestionBasis(stats)) this.hand.renew();
-    await this.hand.refill(stats.queue);
+    await this.hand.refill();
     this.onChange();
     if (!this.model || before.model !== stats.model) this.model = await this.#model.call();
   }

@@ -1,11 +1,12 @@
 """The page follows what happens on the server: leases, other annotators, suggestions and a change of model."""
 
+import shutil
 import time
 
 from playwright.sync_api import expect
 
 from tests import pages, queues, support
-from tests.pages import poll, saved, shown
+from tests.pages import keyed, poll, saved, shown
 from tests.queues import add, lease, stats
 
 
@@ -109,3 +110,29 @@ def answer_until_one_teaches(page, truths):
         id_ = shown(page)
         audit = page.text_content("#badge") == "Random check"
         page.keyboard.type(f"{truths[id_]}\n")
+
+
+def test_the_text_on_screen_keeps_its_queue_when_the_model_changes(bundle, multi_label_bundle, visit, tmp_path):
+    served = shutil.copytree(bundle, tmp_path / "served")
+
+    def swap(client, to):
+        shutil.rmtree(served)
+        shutil.copytree(to, served)
+        assert client.post("/v1/admin/reload").status_code == 200
+
+    with support.serving(served, scratch=tmp_path) as client:
+        add(client, support.texts(3))
+        with (page := visit(client)).expect_response("**/v1/queue/renewals"):
+            page.clock.fast_forward("01:00")  # so that no renewal is under way
+        first, before = shown(page), keyed(page)
+        swap(client, multi_label_bundle)
+        queues.post(client, "items", items=[{"id": first, "text": "Un autre sujet, sous le même numéro"}])
+        poll(page)
+        expect(page.locator(".figure")).to_have_text("0 of 1 labelled")
+        assert keyed(page) == before
+        page.keyboard.press("0")
+        expect(page.locator("#text")).to_contain_text("Un autre sujet")
+        page.keyboard.type("b\n\n")
+        assert saved(page, client) == {first: ["b"]}
+        swap(client, bundle)
+        assert pages.labels(client) == {first: None}
