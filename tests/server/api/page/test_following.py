@@ -89,18 +89,15 @@ def test_with_no_head_it_counts_down_to_suggestions_then_measures_them(headless_
             page.keyboard.type(f"{truths[shown(page)]}\n")
         expect(page.locator("#ticket .chance")).to_have_count(8)
 
-        for item in lease(client, "bob", 100):
-            queues.label(client, item["id"], truths[item["id"]], "bob")
-
-        def page_shows_the_servers_figures():
-            poll(page)
-            found = stats(client)["suggestions"]
-            if found["judged_on"] < 5:
-                return False
-            right = page.text_content("#suggestion-accuracy") == f"{int(found['accuracy'] * 100 + 0.5)}%"
-            return right and page.text_content("#suggestions").endswith(f"Random checks: {found['judged_on']}.")
-
-        support.until(page_shows_the_servers_figures)
+        saved(page, client)
+        answers = [{"id": item["id"], "label": truths[item["id"]]} for item in lease(client, "bob", 100)]
+        queues.post(client, "labels", annotator="bob", labels=answers)
+        draws = stats(client)["audit"]["draws"]
+        support.until(lambda: stats(client)["suggestions"]["judged_on"] == draws)
+        poll(page)
+        expect(page.locator("#suggestions")).to_contain_text(f"Random checks: {draws}.")
+        accuracy = stats(client)["suggestions"]["accuracy"]
+        assert abs(int(page.text_content("#suggestion-accuracy").rstrip("%")) - accuracy * 100) <= 0.5
 
 
 def answer_until_one_teaches(page, truths):
