@@ -65,14 +65,16 @@ class Checkpoint:
         own = [token for token in own_tokens(self.tokenizer) if token not in self.plain_tokens]
         return ReferenceTokenizer(self.tokenizer, self.positions, self.plain_tokens, own)
 
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        backend = engine_tokenizer(self.tokenizer, self.plain_tokens)
+        return TextEncoder(backend, self.max_tokens, self.tokenizer.truncation_side, moses_settings(self.tokenizer))
+
     def encode(self, texts: Sequence[Text]) -> list[Row]:
         """Tokenise as a bundle of this checkpoint does."""
-        words = moses_settings(self.tokenizer)
-        if not (words or self.tokenizer.is_fast):  # such a model can be trained, though not exported
+        if not (self.tokenizer.is_fast or moses_settings(self.tokenizer)):  # it can be trained, though not exported
             return self.reference.encode(texts)
-        backend = engine_tokenizer(self.tokenizer, self.plain_tokens)
-        encoder = TextEncoder(backend, self.max_tokens, self.tokenizer.truncation_side, words)
-        encoded = encoder.encode(texts)
+        encoded = self._text_encoder.encode(texts)
         rows = [{"input_ids": ids, "attention_mask": [1] * len(ids)} for ids in encoded.ids]
         if "token_type_ids" in self.tokenizer.model_input_names:
             for row, types in zip(rows, encoded.types, strict=True):

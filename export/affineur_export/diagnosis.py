@@ -137,6 +137,6 @@ def _step(checkpoint: Path) -> tuple[int, str]:
 
 
 def _holds(source: str, name: str) -> bool:
-    with suppress(OSError, ValueError):  # neither a folder nor a model that the Hub has
+    with suppress(Exception):  # asking the Hub can fail in many ways, and none may hide the first error
         return bool(has_file(source, name))
     return False
