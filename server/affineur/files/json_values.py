@@ -2,9 +2,10 @@
 
 import gc
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate, repeat
 from operator import itemgetter
@@ -20,6 +21,7 @@ MAX_DEPTH = 100  # what reads or writes a value calls itself at each level
 _USUAL_LISTS = {"tickets", "issues", "data", "items", "records", "results", "rows"}
 _LINES = (".jsonl", ".ndjson")
 _BUFFER = 1 << 20  # a string is scanned again for each buffer that it spans
+_LONG_DIGITS = re.compile(rb"\d{2000,}")  # Python stops at 4,300, which two buffers may share
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 Values = Iterator[tuple[int, Any]]
@@ -31,7 +33,7 @@ def find_values(source: Source, known: Collection[str]) -> tuple[Callable[[], Va
         start = stream.read(_BUFFER).lstrip()
     if _is_json_lines(start, source.suffix):
         return lambda: _lines(source), "line"
-    _check_depth(source)
+    _check_limits(source)
     if prefix := "item" if start.startswith("[") else _find_list(source):
         return lambda: enumerate(_items(source, prefix), 1), "record"
     return lambda: enumerate((row for each in _items(source, "") for row in frame_records(each, known)), 1), "record"
@@ -74,14 +76,31 @@ def _too_deep(place: str) -> TooLargeError:
     return TooLargeError(f"{place} is nested over {MAX_DEPTH} levels deep. Give a list of flatter objects.")
 
 
-def _check_depth(source: Source) -> None:
-    """Come first, since ijson spells out the path to each value: its memory is quadratic in the depth."""
+def _check_limits(source: Source) -> None:
+    """Refuse what `ijson.items` would not survive.
+
+    Its memory is quadratic in the depth, and it crashes on an integer that is too long for Python. Here long runs of
+    digits are spoilt with a letter, which is an error in a number and harmless in a string.
+    """
     import ijson
 
-    with _utf8(source) as stream, suppress(ijson.JSONError):  # reading the records will say where
-        events = map(itemgetter(0), ijson.basic_parse(stream, buf_size=_BUFFER, multiple_values=True))
-        if any(map(MAX_DEPTH.__lt__, accumulate(map(_STEPS.get, events, repeat(0))))):
-            raise _too_deep(source.name)
+    spoilt = 0
+
+    def read(size: int) -> bytes:
+        nonlocal spoilt
+        block, count = _LONG_DIGITS.subn(b"0000x", stream.read(size))
+        spoilt += count
+        return block
+
+    with _utf8(source) as stream:
+        events = ijson.basic_parse(SimpleNamespace(read=read), buf_size=_BUFFER, multiple_values=True)
+        depths = accumulate(map(_STEPS.get, map(itemgetter(0), events), repeat(0)))
+        try:
+            if any(map(MAX_DEPTH.__lt__, depths)):
+                raise _too_deep(source.name)
+        except ijson.JSONError:  # reading the records will say where any other fault is
+            if spoilt:
+                raise
 
 
 @contextmanager
@@ -95,7 +114,10 @@ def _utf8(source: Source, place: Callable[[], str] = str) -> Iterator[Any]:
         except ijson.JSONError as error:
             cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
             problem = f"{source.name} is not valid JSON{place()}: {cause.splitlines()[0].rstrip('.')}"
-            raise InputError(f"{problem}. Look for NaN, a comment or a stray comma, or export it again.") from error
+            remedy = "Look for NaN, a huge number, a comment or a stray comma, or export it again"
+            raise InputError(f"{problem}. {remedy}.") from error
+        except ArithmeticError as error:
+            raise InputError(f"{source.name} holds a number with a huge exponent. Put it in quotes.") from error
 
 
 def _items(source: Source, prefix: str) -> Iterator[Any]:

@@ -51,7 +51,17 @@ SUFFIXES = ["", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx", ".parquet"]
 COLUMNS = st.sampled_from(
     [Columns(), Columns(("column 2",), label="column 1"), Columns(("text",), "id", "label.value")]
 )
-TOKENS = [*"\"',;|\t\r\n\0[]{}:#\\<>&/-.0 é\ufeff", "\\ud83d", "\\u0000", "1e999", "9" * 5000, "[" * 200, "null", "NaN"]
+TOKENS = [
+    *"\"',;|\t\r\n\0[]{}:#\\<>&/-.0 é\ufeff",
+    "\\ud83d",
+    "\\u0000",
+    "1e999",
+    "e" + "9" * 30,
+    "9" * 5000,
+    "[" * 200,
+    "null",
+    "NaN",
+]
 PIECES = st.binary(max_size=4) | st.sampled_from([token.encode() for token in TOKENS])
 KEYS = "text label id data columns fields annotations result value choices type content attrs status 0 1 a.b item"
 WORDS = st.sampled_from([*KEYS.split(), "", "doc", "date", "ClassLabel", "_type", "names", "\ud83d", "²", "{1, 2}"])

@@ -64,6 +64,13 @@ def test_bad_json_is_refused_with_its_place(saved, name, content, message):
         read_texts(saved(name, content))
 
 
+@pytest.mark.parametrize("number", ["9" * 5000, "1e" + "9" * 50], ids=len)
+def test_a_huge_number_is_refused_unless_it_is_text(saved, number):
+    with pytest.raises(InputError, match="huge"):
+        read_texts(saved("t.json", f'[{{"text": {number}}}]'))
+    assert read_texts(saved("t.json", [{"text": number}])) == [number]
+
+
 ROWS = [["un", "a", [{"by": "x"}]], ["deux", "b", []]]
 NAMES = ["text", "label", "notes"]
 RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
