@@ -88,15 +88,20 @@ def write_parquet(file: BinaryIO, columns: Sequence[str]) -> Iterator[Callable[[
         if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
             flush()
 
+    def stored() -> Iterator[dict[str, list[Any]]]:
+        waiting.seek(0)
+        for _ in range(groups):
+            yield pickle.load(waiting)
+
     with tempfile.TemporaryFile() as waiting:
         yield write
         flush()
-        waiting.seek(0)
+        for values in stored():
+            types.update({name: pa.string() for name in columns if not _fits(values[name], types[name])})
         schema = pa.schema({name: pa.string() if kind == pa.null() else kind for name, kind in types.items()})
         with pq.ParquetWriter(file, schema) as writer:
-            for _ in range(groups):
-                arrays = [_array(values, schema.field(name).type) for name, values in pickle.load(waiting).items()]
-                writer.write_table(pa.table(arrays, schema=schema))
+            for values in stored():
+                writer.write_table(pa.table([_array(values[each.name], each.type) for each in schema], schema=schema))
 
 
 def _widen(current: Any, values: list[Any]) -> Any:
@@ -121,9 +126,21 @@ def _is_storable(kind: Any, depth: int) -> bool:
     return depth > 0 and all(_is_storable(kind.field(at).type, depth - 1) for at in range(kind.num_fields))
 
 
+def _fits(values: list[Any], kind: Any) -> bool:
+    """Later rows may have widened the type to one that loses these values, as a float does a long id."""
+    import pyarrow as pa
+
+    try:
+        if not pa.types.is_string(kind):
+            _array(values, kind)
+    except pa.ArrowException:
+        return False
+    return True
+
+
 def _array(values: list[Any], kind: Any) -> Any:
     import pyarrow as pa
 
     if pa.types.is_string(kind):
         return pa.array([None if v is None else as_text(v).encode(errors="backslashreplace") for v in values], kind)
-    return pa.array([None if value == "" else value for value in values]).cast(kind, safe=False)
+    return pa.array([None if value == "" else value for value in values], kind)

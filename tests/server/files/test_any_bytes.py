@@ -146,7 +146,9 @@ def at_most_one_clear_error(path):
 
 
 @pytest.fixture
-def check(tmp_path):
+def check(tmp_path, monkeypatch):
+    monkeypatch.setattr("affineur.files.parquet._GROUP_ROWS", 2)
+
     def read(data, suffix, content):
         (path := tmp_path / f"in{suffix}").write_bytes(content)
         columns = data.draw(COLUMNS)

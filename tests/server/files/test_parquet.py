@@ -1,5 +1,6 @@
 import json
 from datetime import datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -79,3 +80,21 @@ def test_a_column_may_change_type_in_its_last_row(tmp_path, monkeypatch):
         {**first, "id": "7", "meta": {"a": None, "b": 1}, "empty": "{}"},
         {**last, "empty": "{}"},
     ]
+
+
+@pytest.mark.parametrize("group_rows", [1, 2])
+def test_a_list_of_objects_may_have_a_field_that_is_always_null(tmp_path, monkeypatch, group_rows):
+    monkeypatch.setattr(parquet, "_GROUP_ROWS", group_rows)
+    rows = [{"notes": [{"by": None, "size": 1}] * 3}, {"notes": [{"by": None, "size": 0.5}] * 3}]
+    with write_rows(tmp_path / "t.parquet", ["notes"]) as write:
+        for row in rows:
+            write(row)
+    assert pq.read_table(tmp_path / "t.parquet").to_pylist() == rows
+
+
+def test_a_wider_type_loses_no_earlier_value(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_GROUP_ROWS", 1)
+    with write_rows(tmp_path / "t.parquet", ["id", "price"]) as write:
+        write({"id": 2**60 + 1, "price": 1})
+        write({"id": 0.5, "price": Decimal("1.25")})
+    assert pq.read_table(tmp_path / "t.parquet").to_pydict() == {"id": [str(2**60 + 1), "0.5"], "price": [1, 1.25]}
