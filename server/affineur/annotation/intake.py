@@ -43,11 +43,11 @@ def add(turn: Turn, arrivals: Sequence[Item], *, capped: bool = True) -> Intake:
     drawn = [(key, item) for key, item in accepted if sample.is_drawn(turn, item.key)]
     repeats = were_classified(turn, [key for key, _ in drawn])
     first = [(ids[key], item.key) for (key, item), repeat in zip(drawn, repeats, strict=True) if not repeat]
-    sample.record(turn, first, added=True)
+    sample.record(turn, first, at=turn.now, added=True)
     return intake
 
 
-def collect(turn: Turn, arrivals: Sequence[Item]) -> None:
+def collect(turn: Turn, arrivals: Sequence[Item], since: float) -> None:
     """Store texts of live traffic, evicting other collected ones if need be. A repeat leaves no trace but its draw."""
     keyed = [(digest(item.text), item) for item in arrivals]
     ids = {key: row.id for key, row in turn.texts_by_digest([key for key, _ in keyed]).items()}
@@ -63,7 +63,7 @@ def collect(turn: Turn, arrivals: Sequence[Item]) -> None:
     _insert_items(turn, [(ids[key], item) for key, item in fitting.items()])
     # Past the first draw that found no room, only repeats would be left, and they would weigh too much.
     reached = min((draw for key, draw in drawn if key not in ids), default=1.0)
-    sample.record(turn, [(ids[key], draw) for key, draw in drawn if draw < reached], added=False)
+    sample.record(turn, [(ids[key], draw) for key, draw in drawn if draw < reached], at=since, added=False)
     turn.increase(dropped=sum(key not in ids for key, _ in new))
 
 

@@ -21,11 +21,11 @@ def is_drawn(turn: Turn, key: float | None) -> bool:
     return key is not None and key < turn.state.audit_cutoff
 
 
-def record(turn: Turn, arrivals: Sequence[tuple[int, float | None]], *, added: bool) -> None:
-    """Offer (text, key) pairs to the sample."""
+def record(turn: Turn, arrivals: Sequence[tuple[int, float | None]], *, at: float, added: bool) -> None:
+    """Offer (text, key) pairs to the sample. `at` is when the first of them arrived."""
     cutoff = turn.state.audit_cutoff
     drawn = [(text_id, key) for text_id, key in arrivals if is_drawn(turn, key)]
-    shared = {"queue_id": turn.queue_id, "at": turn.now, "added": added}
+    shared = {"queue_id": turn.queue_id, "at": at, "added": added}
     turn.insert(draws, [shared | {"text_id": text_id, "key": key} for text_id, key in drawn])
     if not drawn and cutoff == AUDIT_SHARE:
         return

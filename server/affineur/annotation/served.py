@@ -198,7 +198,8 @@ class ServedQueue:
             if harvest.items or harvest.seen or harvest.dropped:
                 with self.queue.writing() as turn:
                     arrivals.record(turn, harvest.fingerprints)
-                    intake.collect(turn, erasure.not_erased(turn, harvest))
+                    since = turn.now - max(harvest.ages(), default=0)
+                    intake.collect(turn, erasure.not_erased(turn, harvest), since)
                     turn.increase(seen=harvest.seen, dropped=harvest.dropped)
                 self._collector.cutoff = turn.state.audit_cutoff
         return len(harvest.items)

@@ -117,6 +117,19 @@ def test_a_sample_that_lost_its_mistakes_to_training_gives_way_to_later_traffic(
     assert audit["accuracy"] == pytest.approx(np.mean([texts.index(text) % 2 == 0 for text in fresh]), abs=0.08)
 
 
+def test_mistakes_labelled_while_their_draws_were_buffered_leave_no_flattering_sample(unrecorded, successor, db):
+    texts = support.texts(400)
+    with queues.application(unrecorded, db, collect=True) as client:
+        classify(client, texts)
+        label_by_id(client, add(client, texts[1::2])["ids"])
+        settle(client)
+        queues.work_through(client, TRUTH.get)
+        drawn = stats(client)["audit"]["draws"]
+    with queues.application(successor, db) as client:
+        settle(client)
+        assert stats(client)["audit"]["draws"] < drawn / 5
+
+
 def test_repeats_of_a_training_text_are_left_out_and_the_other_draws_stay(unrecorded, successor, db):
     with queues.application(unrecorded, db) as client:
         add(client, support.texts(200))
