@@ -12,7 +12,8 @@ def is_task(record: Cells) -> bool:
 def choices(task: Cells) -> dict[str, Any]:
     """Return the answers of a task's annotation, by the name of their control. Predictions are never labels."""
     answers = {}
-    for result in _annotation(task).get("result") or []:
+    results = _annotation(task).get("result")
+    for result in results if isinstance(results, list) else ():
         if isinstance(result, dict) and isinstance(value := result.get("value"), dict):
             chosen = value.get("choices")
             if isinstance(chosen, list):

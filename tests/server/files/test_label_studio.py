@@ -46,3 +46,8 @@ def test_an_unseen_task_is_not_a_text_without_labels(saved, name, content):
     assert (examples.texts, examples.labels) == (["both", "none"], [("a", "b"), ()])
     with pytest.raises(InputError, match="--multi-label"):
         read_examples(path)
+
+
+def test_a_result_that_is_no_list_is_no_label(saved):
+    tasks = [task("broken", annotation(result=True)), task("whole", annotation("a"))]
+    assert read_examples(saved("export.json", tasks)).texts == ["whole"]
