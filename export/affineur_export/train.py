@@ -12,7 +12,7 @@ from affineur.errors import InputError
 from affineur.files import write_examples
 from affineur.folders import replacing_folder
 from affineur.progress import note
-from affineur.targets import encode_labels
+from affineur.targets import class_names, encode_labels
 from affineur.texts import Examples, duplicate_key
 from affineur_export.checkpoint import load_base
 from affineur_export.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, fine_tune, fit_head
@@ -39,7 +39,7 @@ def train(
 
     The `reserved` texts are held out before any other. Without `write_rows`, the folder holds no text.
     """
-    labels = sorted({label for row in examples.labels for label in row})
+    labels = class_names(examples)
     if len(labels) < 2:
         raise InputError(f"Training needs at least two different labels, and the file has {labels}.")
     known = read_record(base).learnt
