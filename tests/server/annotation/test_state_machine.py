@@ -225,6 +225,24 @@ class Operations(RuleBasedStateMachine):
         for queue_id in self.queue_ids:
             self.expected.pop((queue_id, text), None)
 
+    # Two races that single steps would seldom put together.
+
+    @rule(at=REPLICAS, texts=BATCHES, by_id=st.booleans())
+    def erase_what_the_other_replica_has_buffered(self, at, texts, by_id):
+        self.collect(1 - at, texts, stored=False)
+        self.erase(at, texts[0], by_id)
+        self.work(1 - at)
+
+    @rule(at=REPLICAS, answers=st.lists(st.tuples(ANNOTATORS, KINDS, PICKS), min_size=2, max_size=5))
+    def answer_a_text_that_both_were_handed(self, at, answers):
+        for annotator in ("ana", "bob"):
+            self.expire()
+            self.lease(at, annotator, CAPACITY)
+        shared = [key for key, each in self.expected.items() if key[0] == self.current and len(each.handed) == 2]
+        for key in shared[-1:]:
+            for annotator, kind, label in answers:
+                self.answer(at, annotator, key, self.expected[key].handed[annotator], kind, label)
+
     @rule(pick=PICKS)
     def swap_or_recalibrate(self, pick):
         for replica in self.replicas:
