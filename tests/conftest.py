@@ -63,8 +63,8 @@ def checkpoint(built, base):
     """`base`, fine-tuned on the first 900 sample tickets. The others are `unseen`."""
 
     def build(folder):
-        from affineur.texts import Columns, Examples
-        from affineur_export.train import train
+        from affineur.types import Columns, Examples
+        from affineur_export.training.train import train
 
         rows = support.tickets()[:900]
         train(
@@ -120,9 +120,10 @@ def multi_label_bundle(built, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def classifier(bundle):
+    """`bundle`, loaded. It has no guard, which one test's odd texts could trip for all the others."""
     from affineur import Classifier
 
-    with Classifier(bundle) as loaded:
+    with Classifier(bundle, guard_share=0) as loaded:
         yield loaded
 
 

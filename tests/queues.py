@@ -11,14 +11,14 @@ import sqlalchemy as sa
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
-from affineur.annotation import tables
 from affineur.annotation.options import QueueOptions
-from affineur.annotation.queue import on_lease
+from affineur.annotation.store import tables
+from affineur.annotation.store.queue import on_lease
 from affineur.api.app import create_app
-from affineur.api.service import Service
-from affineur.api.settings import Settings
 from affineur.cli import app
-from affineur.results import Result
+from affineur.serving.service import Service
+from affineur.serving.settings import Settings
+from affineur.types import Result
 from tests import support
 
 KINDS = ("sqlite", "postgresql")
@@ -48,7 +48,7 @@ def application(bundle, db, **options):
         try:
             yield client
         finally:
-            service.attendant.stop()
+            service.queue_worker.stop()
 
 
 def edited(bundle, folder, **changes):
@@ -82,7 +82,7 @@ def stored_texts(client):
 
 
 def served(client):
-    return client.service.attendant.open()
+    return client.service.queue_worker.open()
 
 
 def settle(client):

@@ -13,15 +13,15 @@ import numpy as np
 import orjson
 import typer
 
-from affineur.annotation import intake, scoring, shortlist, tasks
-from affineur.annotation.database import Database
 from affineur.annotation.options import locate
 from affineur.annotation.records import Item, traffic
+from affineur.annotation.store import intake, joining, scoring, shortlist
+from affineur.annotation.store.database import Database
 from affineur.classifier import Classifier
 from affineur.cli.options import BundleArgument
 from affineur.engine.cpu import available_threads
 from affineur.files import read_texts
-from affineur.texts import halves
+from affineur.types import halves
 from affineur_bench.speed.load import Request, closed_loop, encode
 from affineur_bench.speed.processes import Child
 from affineur_bench.speed.servers import CLASSIFY, _wait_for, fetch
@@ -44,7 +44,7 @@ def fill(bundle: BundleArgument, db: Db, size: int = 100_000) -> None:
     rng, words = np.random.default_rng(), " ".join(map(str, read_texts(SAMPLE_TICKETS))).split()
     topics = np.random.default_rng(0).standard_normal((TOPICS, hidden), np.float32)
     with closing(Database(locate(db))) as database:
-        queue = tasks.join(database, classifier.bundle, name=QUEUE)
+        queue = joining.join(database, classifier.bundle, name=QUEUE)
         while True:
             with queue.writing() as turn:
                 if (count := min(CHUNK, size - turn.state.pending)) <= 0:

@@ -7,9 +7,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from affineur.bundle import read_bundle
+from affineur.console import note
 from affineur.errors import ModelError
-from affineur.progress import note
-from affineur.summary import summarise
+from affineur.evaluation.summary import summarise
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TARGET_ERROR = 0.1  # 210 held-out tickets are too few to certify the usual 5 %
@@ -24,9 +24,9 @@ def demo_bundle() -> Path:
         return read_bundle(folder / "bundle").path
 
     from affineur.files import read_examples
+    from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE
     from affineur_export.export import Options, export
-    from affineur_export.history import HELD_OUT_FILE, TRAIN_FILE
-    from affineur_export.train import train
+    from affineur_export.training.train import train
 
     checkpoint = folder / "checkpoint"
     note(f"Building the demo in {folder}, from {BASE}. This takes a few minutes, once.")

@@ -8,24 +8,23 @@ from typing import Literal
 import numpy as np
 
 from affineur.bundle import PROBES, Bundle, Manifest, Source, bundle_files, read_bundle, seal
-from affineur.choices import DEFAULT_TARGET_ERROR, Precision
+from affineur.bundle.replacing import replacing_folder
 from affineur.errors import InputError
+from affineur.evaluation.held_out import calibration_for, read_labelled, source_of, unseen
 from affineur.files import read_texts
-from affineur.folders import replacing_folder
-from affineur.labelled import calibration_for, read_labelled, source_of, unseen
-from affineur.targets import encode_labels
-from affineur.texts import Columns, Examples, Text, duplicate_key
-from affineur_export.checkpoint import Checkpoint, load_classifier, load_encoder
-from affineur_export.description import describe, write_tokenizer
-from affineur_export.encoder import is_bert_shaped, read_encoder
-from affineur_export.exits.fit import add_exits
-from affineur_export.gate import Reference
-from affineur_export.general import OnnxCheckpoint, exported_graph, load_onnx, write_general
-from affineur_export.graph import write_stages
-from affineur_export.history import provenance, replaced_lineage
-from affineur_export.parity import require_same_tokens
-from affineur_export.perturb import perturb
-from affineur_export.precision import Gate, Trial, choose_int8, open_classifier
+from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Precision, Text, duplicate_key
+from affineur_export.checkpoint.description import describe, write_tokenizer
+from affineur_export.checkpoint.history import provenance, replaced_lineage
+from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
+from affineur_export.checkpoint.onnx_folder import OnnxCheckpoint, exported_graph, load_onnx
+from affineur_export.distill.fit import add_exits
+from affineur_export.distill.perturb import perturb
+from affineur_export.graph.encoder import is_bert_shaped, read_encoder
+from affineur_export.graph.packed import write_stages
+from affineur_export.graph.padded import write_general
+from affineur_export.verify.budget import Reference
+from affineur_export.verify.precision import Gate, Trial, choose_int8, open_classifier
+from affineur_export.verify.tokens import require_same_tokens
 
 MIN_INT8_TEXTS = 100  # to fit its scales
 MIN_GATE_TEXTS = 400  # so that 99.5 % means something
@@ -129,20 +128,16 @@ def _set_aside(texts: list[Text], data: Examples) -> tuple[list[Text], Examples]
 
 def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Text]) -> Gate:
     """Check on `--data`. If that is short, add altered texts: the model may know `--texts` by heart."""
-    rng, manifest = np.random.default_rng(0), draft.manifest
+    rng = np.random.default_rng(0)
     rows = rng.permutation(len(data.texts))[:MAX_GATE_TEXTS]
     checked = [data.texts[row] for row in rows]
     if len(known := texts + checked) >= MIN_INT8_TEXTS:
         checked += perturb(known, max(0, MIN_GATE_TEXTS - len(checked)), rng)
     checked = [checkpoint.reference.checkable(text) for text in (*checked, *AWKWARD_TEXTS)]
-    multi_label = manifest.task == "multi-label"
     logits = checkpoint.predict(checked)
-    reference = Reference(
-        np.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits,
-        encode_labels([data.labels[row] for row in rows], manifest.labels, multi_label),
-        np.array(manifest.label_thresholds) if multi_label else None,
-        headless=manifest.task == "embedding",
-    )
+    if logits.shape[1] == 1:  # the logit of a yes, against 0 for a no
+        logits = np.pad(logits, ((0, 0), (1, 0)))
+    reference = Reference(draft.task, logits, draft.task.encode([data.labels[row] for row in rows]))
     return Gate(draft, checked, reference)
 
 

@@ -1,35 +1,60 @@
-"""The one place where logits become results: for Python, HTTP, files and export's checks."""
+"""The public face of the one prediction pipeline. Python, files and every route go through it."""
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import numpy as np
 
-from affineur.arguments import check_choice, check_integer
-from affineur.arrays import Floats
-from affineur.bundle import MANIFEST, Bundle, read_bundle
-from affineur.calibration import temperature_table
-from affineur.choices import DEFAULT_TOP_K, DEPTHS, Depth, Device
-from affineur.engine.batcher import Batcher, Load
-from affineur.engine.cpu import available_threads
-from affineur.engine.job import Job, Priority
-from affineur.engine.model import Model
-from affineur.errors import InputError, ModelError
-from affineur.probabilities import decide, entropies, weigh
-from affineur.results import Candidate, Ranked, Result
-from affineur.scores import Scores
-from affineur.selection import Pool, Strategy, check_request, needs_vectors, select
-from affineur.texts import Text, checked_texts
+from affineur.active.strategies import Pool, Strategy, check_request, needs_vectors, select
+from affineur.arguments import check_choice, check_integer, check_share
+from affineur.bundle import Bundle
+from affineur.engine.guard import Guard
+from affineur.engine.job import JobOptions, Priority
+from affineur.engine.loading import load_model, new_scheduler, thread_count
+from affineur.engine.pipeline import Pipeline
+from affineur.engine.postprocess import Postprocessor
+from affineur.engine.scheduler import Scheduler
+from affineur.engine.scores import Scores
+from affineur.errors import ModelError
+from affineur.text.validation import checked_texts
+from affineur.types import DEFAULT_TOP_K, DEPTHS, Depth, Device, Floats, Ranked, Result, Text, TruncationSide
 
 INTERACTIVE_TEXTS = 16  # a request of more texts lets smaller ones go first
+GUARD_SHARE = 0.002  # lower than a server's: here the model is all of the cost, so each re-run shows in the throughput
+
+Observer = Callable[[Scores, Sequence[Result]], None]
+"""Is told of every classification, in the caller's thread."""
 
 
 class Classifier:
-    """A loaded bundle. Any number of threads may call it, and their texts share batches."""
+    """A loaded bundle. Any number of threads may call it, and their texts share batches.
+
+        with Classifier("bundle") as classifier:
+            [result] = classifier.classify(["Mon colis est perdu."])
+
+    A text is a string, or a tuple of two strings for a pair. Every expected failure is an `AffineurError`.
+
+    Args:
+        bundle: The folder that `affineur export` wrote.
+        device: `cpu` or `cuda`. It never falls back to the other.
+        threads: By default, the cores that this process may use.
+        max_queue: The tokens that may wait. Past that, calls raise `OverloadedError`. By default there is no limit.
+        guard_share: The share of early answers that are checked at full depth, in the background. If too many differ,
+            every text runs at full depth from then on. 0 turns this off.
+        scheduler: Worker threads that several classifiers share. Their owner sets `max_queue`, and closes them.
+        observers: Functions that are given every classification, to count or to collect it.
+
+    Attributes:
+        labels: The label names, in the order of the logits.
+        version: A hash of all that can change an answer.
+        calibrated: Whether the probabilities were fitted on labelled texts.
+        guard: Its `status()` says how early answers compare with full depth.
+    """
 
     def __init__(
         self,
@@ -38,26 +63,42 @@ class Classifier:
         threads: int | None = None,
         *,
         max_queue: int | None = None,
+        guard_share: float = GUARD_SHARE,
+        scheduler: Scheduler | None = None,
+        observers: Sequence[Observer] = (),
     ) -> None:
         check_choice("device", device, get_args(Device))
-        for name, count in (("threads", threads), ("max_queue", max_queue)):
-            if count is not None:
-                check_integer(name, count)
-        self.device, self._options = device, (device, threads, max_queue)
-        self.threads = int(threads or available_threads())
-        self.bundle, self.model = _load(bundle, device, self.threads)
-        self.manifest, self.version = self.bundle.manifest, self.bundle.version
+        check_share("guard_share", guard_share)
+        if max_queue is not None:
+            check_integer("max_queue", max_queue)
+        self._options = {"device": device, "threads": threads, "max_queue": max_queue, "guard_share": guard_share}
+        self.device = device
+        self.threads = thread_count(threads)
+        self.bundle, self.model = load_model(bundle, device, self.threads)
+        self.manifest = self.bundle.manifest
+        self.version = self.bundle.version
+        self.task = self.bundle.task
         self.labels = self.manifest.labels
         self.calibration = self.model.variant.calibration
         self.calibrated = bool(self.calibration.temperatures)
-        self.thresholds = np.array(self.manifest.label_thresholds) if self.manifest.task == "multi-label" else None
-        self._temperatures = temperature_table(self.calibration.temperatures, self.model.layers)
-        self._batcher = Batcher(self.model, 2 if device == "cuda" else self.threads, max_queue)
-        self._finalizer = weakref.finalize(self, self._batcher.close)
+        self._close_scheduler: Callable[[], object] | None = None
+        if scheduler is None:
+            scheduler = new_scheduler(device, self.threads, max_queue)
+            self._close_scheduler = weakref.finalize(self, scheduler.close)
+        self.pipeline = Pipeline(self.model, scheduler)
+        self.postprocessor = Postprocessor(self.task, self.model.variant)
+        self.guard = Guard(self.pipeline, guard_share)
+        self._observers = observers
 
     def classify(self, texts: Iterable[Text], depth: Depth = "adaptive", top_k: int = DEFAULT_TOP_K) -> list[Result]:
-        """Return a result for each text, in order. A text is a string, or a pair of strings."""
-        self.require_head()
+        """Return a result for each text, in order.
+
+        Args:
+            texts: Pass many at once: they are sorted by length and batched for you.
+            depth: `adaptive` lets easy texts leave early. `full` runs every layer.
+            top_k: How many of the likeliest labels to list in each result's `top`.
+        """
+        self.task.require_head()
         check_integer("top_k", top_k)
         return self.results(_wait(self.submit(texts, depth)), top_k)
 
@@ -70,105 +111,103 @@ class Classifier:
         top_k: int = DEFAULT_TOP_K,
         seed: int | None = None,
     ) -> list[Ranked]:
-        """Return the `k` texts most worth labelling, or all of them, starting with the most ambiguous."""
+        """Return the texts most worth labelling, starting with the best.
+
+        Args:
+            texts: The unlabelled texts. Each result's `index` points into them.
+            k: How many to return; by default, all. The strategies that compare texts need a `k` of at most 1,000.
+            strategy: `margin`, `entropy`, `random`, `diversity`, `margin-diversity` or `margin-cluster`.
+            depth: `adaptive` is faster, but an early exit can hide an ambiguous text.
+            top_k: How many of the likeliest labels to list in each result's `top`.
+            seed: Makes a strategy's random draws repeatable.
+        """
         check_integer("top_k", top_k)
         if seed is not None:
             check_integer("seed", seed, minimum=0)
-        return self.ranked(_wait(self.submit_ranking(texts, k, strategy, depth)), k, strategy, top_k, seed)
+        scores = _wait(self.submit_ranking(texts, k, strategy, depth))
+        return list(self.ranked(scores, k, strategy, top_k, seed))
 
     def embed(self, texts: Iterable[Text]) -> Floats:
         """Return the last layer's [CLS] vectors [texts, hidden]. A bundle with no head gives the tokens' mean."""
         vectors = _wait(self.submit(texts, vectors=True)).vectors
         return np.empty((0, 0), np.float32) if vectors is None else vectors
 
-    def score(self, texts: Iterable[Text], depth: Depth = "full", *, vectors: bool = False) -> Scores:
-        """Return raw logits, and vectors if asked."""
-        return _wait(self.submit(texts, depth, vectors=vectors))
+    def score(
+        self, texts: Iterable[Text], depth: Depth = "full", *, vectors: bool = False, guarded: bool = True
+    ) -> Scores:
+        """Return the model's raw logits, and its vectors if asked. The arguments are those of `submit`."""
+        return _wait(self.submit(texts, depth, vectors=vectors, guarded=guarded))
 
     def submit(
-        self, texts: Iterable[Text], depth: Depth = "full", *, vectors: bool = False, priority: Priority | None = None
+        self,
+        texts: Iterable[Text],
+        depth: Depth = "full",
+        *,
+        vectors: bool = False,
+        priority: Priority | None = None,
+        truncation_side: TruncationSide | None = None,
+        guarded: bool = True,
     ) -> Future[Scores]:
-        """Queue texts without waiting. Vectors exist only at full depth. Cancelling the future drops the work."""
+        """Queue texts without waiting. Pass the future's value to `results`, or cancel it to drop the work.
+
+        Args:
+            texts: They are checked at once.
+            depth: `adaptive` lets easy texts leave early. `full` runs every layer.
+            vectors: Also return each text's vector. That always takes full depth.
+            priority: By default, up to 16 texts go before larger jobs.
+            truncation_side: The end of a long text that is cut off. By default, the bundle's own.
+            guarded: Pass False to measure the exits themselves. The guard then neither samples nor closes them.
+        """
         check_choice("depth", depth, DEPTHS)
-        if vectors and "vectors" not in self.model.graphs[-1].outputs:
+        if vectors and not self.model.gives_vectors:
             raise ModelError("This bundle's graph gives no vectors. Export it again from the PyTorch checkpoint.")
         valid = checked_texts(texts)
-        priority = priority or (Priority.INTERACTIVE if len(valid) <= INTERACTIVE_TEXTS else Priority.BULK)
+        if priority is None:
+            priority = Priority.INTERACTIVE if len(valid) <= INTERACTIVE_TEXTS else Priority.BULK
+        if guarded:
+            depth = self.guard.depth(depth)
         adaptive = depth == "adaptive" and bool(self.model.exits) and not vectors
-        classes = 0 if self.manifest.task == "embedding" else len(self.labels)
-        return self._batcher.submit(Job(valid, classes, priority, adaptive, vectors))
+        future = self.pipeline.submit(valid, JobOptions(priority, adaptive, truncation_side), vectors=vectors)
+        if adaptive and guarded:
+            future.add_done_callback(partial(_show_to_guard, self.guard, truncation_side))
+        return future
+
+    def results(self, scores: Scores, top_k: int = DEFAULT_TOP_K) -> list[Result]:
+        """Turn what `score` or `submit` gave into results, and show them to the observers."""
+        check_integer("top_k", top_k)
+        results = self.postprocessor.results(scores, top_k)
+        for observe in self._observers:
+            observe(scores, results)
+        return results
 
     def submit_ranking(self, texts: Iterable[Text], k: int | None, strategy: Strategy, depth: Depth) -> Future[Scores]:
-        """Queue texts for `ranked`."""
-        self.require_head()
+        """Do the first half of `rank` without waiting. Pass the future's value to `ranked`."""
+        self.task.require_head()
         check_request(strategy, k)
         return self.submit(texts, depth, vectors=needs_vectors(strategy))
 
-    def weigh(self, scores: Scores) -> tuple[Floats, Floats]:
-        """Return calibrated probabilities [texts, classes] and margins [texts]."""
-        return weigh(scores.logits, self.thresholds, self._temperatures[scores.layers])
-
-    def pool(self, scores: Scores) -> Pool:
-        """Return scored texts as the selection strategies read them."""
-        probabilities, margins = self.weigh(scores)
-        return Pool(margins, entropies(probabilities, self.thresholds is not None), scores.vectors)
-
-    def results(self, scores: Scores, top_k: int = DEFAULT_TOP_K) -> list[Result]:
-        """Turn what `score` or `submit` gave into results."""
-        check_integer("top_k", top_k)
-        probabilities, margins = self.weigh(scores)
-        order = (-probabilities).argsort(1, kind="stable")
-        best = order[:, :top_k]
-        labels = self.labels
-        tops = [
-            [Candidate(labels[at], chance) for at, chance in zip(row, chances, strict=True)]
-            for row, chances in zip(
-                best.tolist(), probabilities[np.arange(len(best))[:, None], best].tolist(), strict=True
-            )
-        ]
-        applying: list[list[str] | None] = [None] * len(tops)
-        if self.thresholds is not None:
-            applies = decide(scores.logits, self.thresholds)
-            applying = [[labels[at] for at in row if mine[at]] for row, mine in zip(order, applies, strict=True)]
-        cut = self.calibration.review["adaptive" if scores.adaptive else "full"].threshold
-        columns = zip(tops, margins.tolist(), scores.truncated.tolist(), scores.layers.tolist(), applying, strict=True)
-        return [
-            Result(top[0].label, top[0].probability, margin, cut is None or margin < cut, truncated, layers, top, all_)
-            for top, margin, truncated, layers, all_ in columns
-        ]
-
     def ranked(
-        self, scores: Scores, k: int | None, strategy: Strategy, top_k: int = DEFAULT_TOP_K, seed: int | None = None
-    ) -> list[Ranked]:
-        return list(self.iter_ranked(scores, k, strategy, top_k, seed))
-
-    def iter_ranked(
         self, scores: Scores, k: int | None, strategy: Strategy, top_k: int, seed: int | None
     ) -> Iterator[Ranked]:
-        """Yield what `ranked` returns, holding few results at a time."""
+        """Do the second half of `rank`, holding few results at a time. A ranking is not shown to the observers."""
         pool = self.pool(scores)
         picked = select(pool, k, strategy, np.random.default_rng(seed))
         for part in scores.parts(len(picked)):
             rows = picked[part]
-            results = self.results(scores[rows], top_k)
+            results = self.postprocessor.results(scores[rows], top_k)
             for result, row, entropy in zip(results, rows.tolist(), pool.entropies[rows].tolist(), strict=True):
-                yield Ranked(**{name: getattr(result, name) for name in Result.__slots__}, index=row, entropy=entropy)
+                fields = {name: getattr(result, name) for name in Result.__slots__}
+                yield Ranked(**fields, index=row, entropy=entropy)
 
-    def require_head(self) -> None:
-        if self.manifest.task == "embedding":
-            raise ModelError("This bundle has no trained head: it can only embed texts and choose which to label.")
-
-    @property
-    def alive(self) -> bool:
-        return self._batcher.alive
-
-    def load(self) -> Load:
-        """Return how much work is waiting and running."""
-        return self._batcher.load()
+    def pool(self, scores: Scores) -> Pool:
+        """Return scored texts as the selection strategies read them."""
+        probabilities, margins = self.postprocessor.calibrate(scores)
+        return Pool(margins, self.task.entropies(probabilities), scores.vectors)
 
     def close(self) -> None:
-        """Finish the work in hand and stop the threads. Garbage collection does the same."""
-        self._finalizer()
+        """Finish the work in hand and stop the threads, unless they are shared. Garbage collection does the same."""
+        if self._close_scheduler:
+            self._close_scheduler()
 
     def __enter__(self) -> Self:
         return self
@@ -178,33 +217,16 @@ class Classifier:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference: the other process loads the same folder, which must hold the same version."""
-        return _unpickle, (self.bundle.path, self.version, *self._options)
+        return _unpickle, (self.bundle.path, self.version, self._options)
 
 
-def _load(source: str | os.PathLike[str] | Bundle, device: Device, threads: int) -> tuple[Bundle, Model]:
-    if isinstance(source, Bundle):
-        return source, Model(source, device, threads)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"bundle must be the path of a folder, not a value of type {type(source).__name__}.")
-    folder = Path(source)
-    before = _identity(folder / MANIFEST)
-    bundle = read_bundle(folder)
-    model = Model(bundle, device, threads)
-    if _identity(folder / MANIFEST) != before:  # or else one model's graphs could answer under another's version
-        raise ModelError(f"{folder} changed while it was being read. Try again once it is complete.")
-    return bundle, model
+def _show_to_guard(guard: Guard, truncation_side: TruncationSide | None, future: Future[Scores]) -> None:
+    if not future.cancelled() and future.exception() is None:
+        guard.watch(future.result(), truncation_side)
 
 
-def _identity(file: Path) -> tuple[int, int] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
-
-
-def _unpickle(folder: Path, version: str, device: Device, threads: int | None, max_queue: int | None) -> Classifier:
-    classifier = Classifier(folder, device, threads, max_queue=max_queue)
+def _unpickle(folder: Path, version: str, options: dict[str, Any]) -> Classifier:
+    classifier = Classifier(folder, **options)
     if classifier.version != version:
         classifier.close()
         raise ModelError(

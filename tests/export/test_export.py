@@ -10,12 +10,13 @@ from affineur import Classifier
 from affineur.bundle import read_bundle
 from affineur.errors import InputError, ModelError
 from affineur.files import read_texts
-from affineur.probabilities import softmax
-from affineur_export import graph, precision
-from affineur_export.checkpoint import load_classifier
+from affineur.tasks import softmax
+from affineur_export.checkpoint.loading import load_classifier
+from affineur_export.distill.perturb import perturb
 from affineur_export.export import Options, export
-from affineur_export.gate import Reference
-from affineur_export.perturb import perturb
+from affineur_export.graph import packed
+from affineur_export.verify import precision
+from affineur_export.verify.budget import Reference
 from tests import support
 
 
@@ -37,7 +38,7 @@ def test_without_texts_the_bundle_is_fp32_and_flags_everything(plain_bundle):
 def test_int8_agrees_with_pytorch_on_texts_that_export_never_saw(classifier, checkpoint):
     held_out = read_texts(checkpoint / "held_out.jsonl")  # in neither --data nor --texts
     texts = held_out + perturb(held_out, 1000, np.random.default_rng(1))
-    reference = Reference(load_classifier(str(checkpoint)).predict(texts), np.empty(0, int))
+    reference = Reference(classifier.task, load_classifier(str(checkpoint)).predict(texts), np.empty(0, int))
     assert classifier.model.variant.precision == "int8"
     assert reference.compare(classifier.score(texts).logits).agreement >= 0.995
 
@@ -57,7 +58,7 @@ def test_a_bundle_holds_none_of_the_texts(bundle):
 
 def test_a_graph_that_departs_from_pytorch_is_refused_and_the_old_bundle_stays(model, tmp_path, monkeypatch):
     before = export(str(model), tmp_path / "bundle").version
-    monkeypatch.setattr(graph, "normalise", lambda graph, rows, norm: rows)
+    monkeypatch.setattr(packed, "normalise", lambda graph, rows, norm: rows)
     with pytest.raises(ModelError, match="away from the reference"):
         export(str(model), tmp_path / "bundle")
     assert read_bundle(tmp_path / "bundle").version == before

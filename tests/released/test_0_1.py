@@ -10,8 +10,8 @@ import pytest
 
 from affineur import Classifier
 from affineur.bundle import read_bundle
-from affineur.labelled import outcomes, read_labelled, recalibrate
-from affineur.texts import Columns
+from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
+from affineur.types import Columns
 from tests import queues, support
 
 ROUNDING = 0.01  # another CPU may round int8 differently

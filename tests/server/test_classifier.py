@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from affineur import Classifier
+from affineur.active.strategies import STRATEGIES
 from affineur.bundle import Bundle, read_bundle, write_manifest
 from affineur.errors import AffineurError, InferenceError, InputError, ModelError
-from affineur.selection import STRATEGIES
 from tests import support
 
 readable = st.text(st.characters(exclude_categories=["Cs"]), min_size=1, max_size=300).filter(str.strip)
@@ -106,7 +106,7 @@ def test_any_other_iterable_of_texts_is_read_in_order(classifier):
 
 @pytest.mark.parametrize("wrong", [-1, 2.0, "3", True, [1], np.array([1, 2])], ids=repr)
 def test_a_wrong_argument_is_named_before_any_work(classifier, bundle, wrong):
-    batches = classifier.load().batches
+    batches = classifier.pipeline.batch_sizes()
     calls = {
         partial(classifier.classify, ["a"]): ("top_k", "depth"),
         partial(classifier.rank, ["a"]): ("top_k", "depth", "k", "strategy", "seed"),
@@ -116,7 +116,7 @@ def test_a_wrong_argument_is_named_before_any_work(classifier, bundle, wrong):
         for name in names:
             with pytest.raises(AffineurError, match=rf"\b{name}\b"):
                 call(**{name: wrong})
-    assert classifier.load().batches == batches
+    assert classifier.pipeline.batch_sizes() == batches
 
 
 def test_top_k_is_any_kind_of_integer_but_not_none(classifier):

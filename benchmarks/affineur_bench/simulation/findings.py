@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from affineur.arrays import Floats
-from affineur.statistics import mean_interval, wilcoxon
+from affineur.stats.intervals import mean_interval, wilcoxon
+from affineur.types import Floats
 from affineur_bench.simulation.replay import QUEUE, Curves
 
 ALPHA = 0.05

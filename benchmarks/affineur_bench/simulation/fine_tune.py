@@ -9,14 +9,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import typer
 
-from affineur.arrays import Flags
-from affineur.statistics import significantly_worse
-from affineur.texts import Columns, Examples
+from affineur.stats.intervals import significantly_worse
+from affineur.types import Columns, Examples, Flags
 from affineur_bench.simulation import tasks
 from affineur_bench.simulation.replay import QUEUE, Plan, replay
-from affineur_export.checkpoint import load_classifier
+from affineur_export.checkpoint.loading import load_classifier
 from affineur_export.demo import BASE
-from affineur_export.train import train
+from affineur_export.training.train import train
 
 
 def main(

@@ -7,8 +7,8 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from affineur.report import BLUE, GREY
-from affineur.selection import STRATEGIES
+from affineur.active.strategies import STRATEGIES
+from affineur.evaluation.report import BLUE, GREY
 from affineur_bench.simulation.findings import Findings
 from affineur_bench.simulation.replay import QUEUE
 from affineur_bench.speed.plots import PEER_COLOURS, STYLE

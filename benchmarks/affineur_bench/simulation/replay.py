@@ -11,12 +11,12 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.parallel import Parallel, delayed
 
-from affineur.annotation import learner
-from affineur.arrays import Floats, Ints
+from affineur.active import learner
+from affineur.active.strategies import STRATEGIES, Pool, Strategy, check_request, select
+from affineur.console import progress_bar
 from affineur.errors import InputError
-from affineur.probabilities import entropies, top_margins
-from affineur.progress import progress_bar
-from affineur.selection import STRATEGIES, Pool, Strategy, check_request, select
+from affineur.tasks import entropies, top_margins
+from affineur.types import Floats, Ints
 from affineur_bench.simulation.tasks import Task
 
 QUEUE = "queue"

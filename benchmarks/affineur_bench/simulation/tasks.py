@@ -10,16 +10,16 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from affineur.annotation.learner import fit_space
-from affineur.arrays import Floats, Ints
+from affineur.active.learner import fit_space
 from affineur.bundle import MANIFEST
 from affineur.classifier import Classifier
+from affineur.console import note, progress_bar
 from affineur.errors import InputError
+from affineur.evaluation.held_out import distinct
 from affineur.files import read_examples
-from affineur.labelled import distinct
-from affineur.progress import note, progress_bar
-from affineur.targets import class_names, encode_labels
-from affineur.texts import Columns, Examples, Text
+from affineur.files.class_order import class_names
+from affineur.tasks import SingleLabel
+from affineur.types import Columns, Examples, Floats, Ints, Text
 
 TEST_SHARE = 0.3
 MIN_TEXTS = 50
@@ -88,12 +88,12 @@ def from_texts(file: Path, examples: Examples, test_rows: int, model: str, threa
             bundle = export(model, Path(scratch) / "bundle", options).path
         vectors = _embed(bundle, examples.texts, threads)
     labels = sorted({label for (label,) in examples.labels})
-    return Task(file.name, vectors, encode_labels(examples.labels, labels, multi_label=False), test_rows=test_rows)
+    return Task(file.name, vectors, SingleLabel(labels).encode(examples.labels), test_rows=test_rows)
 
 
 def _embed(bundle: Path, texts: list[Text], threads: int | None) -> Floats:
     with Classifier(bundle, threads=threads) as classifier, progress_bar() as progress:
-        if classifier.manifest.task != "embedding":
+        if classifier.task.has_head:
             note("This bundle is fine-tuned. If it was trained on these texts, every curve will look too good.")
         starts = progress.track(range(0, len(texts), 1000), description="Embedding")
         return np.concatenate([classifier.embed(texts[start : start + 1000]) for start in starts])

@@ -15,12 +15,11 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from affineur.arrays import Floats
+from affineur.bundle.replacing import replacing_folder
+from affineur.console import note
 from affineur.errors import ModelError
 from affineur.files import read_texts
-from affineur.folders import replacing_folder
-from affineur.progress import note
-from affineur.texts import Text
+from affineur.types import Floats, Text
 from affineur_bench.speed.hardware import cpu_features
 from affineur_bench.speed.peers import interpreter
 from affineur_bench.speed.processes import Worker
@@ -100,7 +99,7 @@ class Converted:
 
     @cached_property
     def _checkpoint(self) -> Any:
-        from affineur_export.checkpoint import load_classifier
+        from affineur_export.checkpoint.loading import load_classifier
 
         return load_classifier(str(self._source))
 
@@ -113,7 +112,7 @@ class Converted:
 
 def _save_portable(checkpoint: Any, folder: Path) -> None:
     """Save a checkpoint that transformers 4 reads as transformers 5 does, with each class named by its number."""
-    from affineur_export.description import write_tokenizer
+    from affineur_export.checkpoint.description import write_tokenizer
 
     config = checkpoint.model.config
     config.id2label = {index: str(index) for index in range(config.num_labels)}

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from affineur.arrays import Flags
-from affineur.statistics import significantly_worse
+from affineur.stats.intervals import significantly_worse
+from affineur.types import Flags
 from affineur_bench.speed.results import Advice, ModelFacts, Ratio, Row
 
 NAMED = ("optimum-int8", "optimum-int8-unsorted")  # what most people would deploy: always compared with

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from affineur.arrays import Floats
-from affineur.choices import DEPTHS
-from affineur.progress import note
-from affineur.texts import Text
+from affineur.console import note
+from affineur.types import DEPTHS, Floats, Text
 from affineur_bench.speed.engines.worker import Settings
 from affineur_bench.speed.peers import REFERENCE, Peer, interpreter
 from affineur_bench.speed.plan import Plan, Section

@@ -10,8 +10,8 @@ from pathlib import Path
 import onnxruntime
 import psutil
 
-from affineur.choices import Device
 from affineur.engine.cuda import gpu_name
+from affineur.types import Device
 
 FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_int8", "asimddp", "i8mm", "bf16")
 

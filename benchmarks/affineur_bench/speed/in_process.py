@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from affineur.texts import Text
+from affineur.types import Text
 from affineur_bench.speed.contenders import Contender
 from affineur_bench.speed.plan import Plan
 from affineur_bench.speed.results import OURS, Latency, Rate, Row

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from affineur.choices import Device
 from affineur.errors import InputError
+from affineur.types import Device
 from affineur_bench.speed.engines.worker import Settings
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from affineur.choices import Device
-from affineur.texts import Columns
+from affineur.types import Columns, Device
 
 Section = Literal["throughput", "single", "grid", "http", "arrivals", "ranking"]
 

@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from affineur.report import BLUE, GREY, ORANGE
+from affineur.evaluation.report import BLUE, GREY, ORANGE
 from affineur_bench.speed.plan import Section
 from affineur_bench.speed.results import OURS, Results, Row
 from affineur_bench.speed.tables import by_model, number

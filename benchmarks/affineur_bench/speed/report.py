@@ -3,7 +3,7 @@
 from base64 import b64encode
 from html import escape
 
-from affineur.pages import page, section, table
+from affineur.evaluation.html import page, section, table
 from affineur_bench.speed.plots import draw
 from affineur_bench.speed.results import Results
 from affineur_bench.speed.tables import COLUMNS, KEY, SECTIONS, Table, by_model, models_table, ratios_table, rows_table

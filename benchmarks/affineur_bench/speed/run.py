@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from affineur.console import note
 from affineur.engine import cuda
 from affineur.errors import InputError
-from affineur.progress import note
 from affineur_bench.speed import in_process, over_http
 from affineur_bench.speed.conclusions import advise, ratios
 from affineur_bench.speed.contenders import Contender, start_contenders

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from affineur.choices import DEPTHS
-from affineur.texts import Text
+from affineur.types import DEPTHS, Text
 from affineur_bench.speed.load import HOST, Reply, Request, encode
 from affineur_bench.speed.peers import Peer, interpreter
 from affineur_bench.speed.plan import Plan, Section
@@ -102,7 +101,7 @@ def serve_bundle(workload: Workload, plan: Plan, stack: ExitStack) -> list[Endpo
 
 def suits_infinity(workload: Workload) -> bool:
     """Infinity takes no pairs, and says nothing of a multi-label model's thresholds."""
-    return workload.thresholds is None and all(isinstance(text, str) for text in workload.texts)
+    return not workload.task.multi_label and all(isinstance(text, str) for text in workload.texts)
 
 
 def serve_infinity(peer: Peer, workload: Workload, plan: Plan, stack: ExitStack) -> Endpoint:

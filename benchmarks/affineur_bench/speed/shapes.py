@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from affineur.choices import Device
+from affineur.bundle.replacing import replacing_folder
+from affineur.console import note
 from affineur.errors import InputError
 from affineur.files import read_texts
-from affineur.folders import replacing_folder
-from affineur.progress import note
+from affineur.types import Device
 from affineur_bench.speed.cache import cache_root
 from affineur_export.demo import SAMPLE_TICKETS
 

@@ -7,19 +7,16 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from affineur.arrays import Flags, Floats, Ints
 from affineur.bundle import TOKENIZER, read_bundle
 from affineur.errors import ModelError
+from affineur.evaluation.held_out import read_labelled
 from affineur.files import read_texts
-from affineur.labelled import read_labelled
-from affineur.probabilities import decide, same
-from affineur.targets import encode_labels
-from affineur.texts import Text, halves
+from affineur.types import Flags, Floats, Ints, Text, halves
 from affineur_bench.speed.cache import Converted
 from affineur_bench.speed.plan import Plan
 from affineur_bench.speed.results import Fidelity, ModelFacts
 from affineur_export.demo import SAMPLE_TICKETS
-from affineur_export.gate import Reference
+from affineur_export.verify.budget import Reference
 
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -30,7 +27,7 @@ class Workload:
         self.manifest, self.variant = self.bundle.manifest, self.bundle.variant(plan.device)
         if self.manifest.task == "embedding":
             raise ModelError(f"{bundle} has no trained head, and cannot classify. Export a fine-tuned checkpoint.")
-        self.thresholds = np.array(self.manifest.label_thresholds) if self.manifest.task == "multi-label" else None
+        self.task = self.bundle.task
         self.texts, self.truth = self._read(plan)
         self._tokenizer = Tokenizer.from_file(str(self.bundle.path / TOKENIZER))
         self._tokenizer.encode_special_tokens = True
@@ -81,7 +78,7 @@ class Workload:
         return [text[:cut] for text, cut in zip(texts, cuts, strict=True)]
 
     def right(self, logits: Floats, rows: Ints | slice = slice(None)) -> Flags | None:
-        return None if self.truth is None else same(decide(logits, self.thresholds), self.truth[rows])
+        return None if self.truth is None else self.task.correct(logits, self.truth[rows])
 
     def judge(self, logits: Floats, rows: Ints | slice = slice(None)) -> Fidelity:
         """Compare answers to these rows with PyTorch's and with the labels, where there are any."""
@@ -89,7 +86,7 @@ class Workload:
         accuracy = None if right is None else float(right.mean())
         if self.reference is None:
             return Fidelity(len(logits), accuracy=accuracy)
-        checks = Reference(self.reference[rows], np.empty(0, np.int64), self.thresholds).compare(logits)
+        checks = Reference(self.task, self.reference[rows], np.empty(0, np.int64)).compare(logits)
         return Fidelity(len(logits), checks.agreement, checks.raw_agreement, accuracy)
 
     def _read(self, plan: Plan) -> tuple[list[Text], Ints | None]:
@@ -97,7 +94,7 @@ class Workload:
         if plan.data:
             examples = read_labelled(plan.data, plan.columns, self.manifest)
             texts = examples.texts
-            truth = encode_labels(examples.labels, self.manifest.labels, self.thresholds is not None)
+            truth = self.task.encode(examples.labels)
         elif plan.texts:
             texts = read_texts(plan.texts, plan.columns, remembered=self.manifest.columns)
         else:

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from affineur.annotation import labels
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.queue import Queue
+from affineur.annotation.store import labels
+from affineur.annotation.store.queue import Queue
 from affineur.bundle import Bundle, Calibration, Manifest
-from affineur.digests import TextSet
+from affineur.bundle.digests import TextSet
+from affineur.console import note
 from affineur.errors import InputError
-from affineur.labelled import calibrated_on, read_labelled, where
-from affineur.progress import note
-from affineur.texts import Columns, Examples
-from affineur_export.history import read_record
+from affineur.evaluation.held_out import calibrated_on, read_labelled, where
+from affineur.types import Columns, Examples
+from affineur_export.checkpoint.history import read_record
 from affineur_export.retrain.rows import Rows, Sources, divide, renamed
 
 

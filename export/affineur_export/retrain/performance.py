@@ -8,11 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from affineur.annotation.label_list import LabelList
-from affineur.arrays import Flags
 from affineur.bundle import Bundle
-from affineur.choices import Device
 from affineur.classifier import Classifier
-from affineur.texts import Examples, Text
+from affineur.types import Device, Examples, Flags, Text
 
 TIMED_TEXTS = 200
 TURNS = range(2, 8)  # timed turns of each bundle: at least two, and more while they are quick

@@ -6,9 +6,9 @@ import numpy as np
 
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.records import digest
-from affineur.digests import TextSet
-from affineur.labelled import distinct, unseen, where
-from affineur.texts import Examples, duplicate_key
+from affineur.bundle.digests import TextSet
+from affineur.evaluation.held_out import distinct, unseen, where
+from affineur.types import Examples, duplicate_key
 
 CALIBRATING_ONE_IN = 3  # audit texts; the others compare, which takes more rows than a temperature does
 

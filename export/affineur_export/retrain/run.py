@@ -8,25 +8,25 @@ from typing import Literal
 
 import numpy as np
 
-from affineur.annotation import tasks
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.queue import Queue
+from affineur.annotation.store import joining
+from affineur.annotation.store.queue import Queue
 from affineur.bundle import Bundle, read_bundle, read_manifest
-from affineur.choices import DEFAULT_BASE, Device, Precision
-from affineur.digests import TextSet
+from affineur.bundle.digests import TextSet
+from affineur.console import note
 from affineur.errors import ConflictError, InputError
+from affineur.evaluation.held_out import where
+from affineur.evaluation.summary import summarise
 from affineur.files.names import listing
-from affineur.labelled import where
-from affineur.progress import note
-from affineur.summary import summarise
+from affineur.types import DEFAULT_BASE, Device, Precision
 from affineur_export import export
-from affineur_export.history import located, read_record
+from affineur_export.checkpoint.history import located, read_record
 from affineur_export.retrain.gather import Files, gather
 from affineur_export.retrain.performance import Performance, measure
+from affineur_export.retrain.promotion import Verdict, judge
 from affineur_export.retrain.rows import Rows, for_calibration
-from affineur_export.retrain.shelf import Shelf
-from affineur_export.retrain.verdict import Verdict, judge
-from affineur_export.train import hold_out, train
+from affineur_export.retrain.store import Shelf
+from affineur_export.training.train import hold_out, train
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def retrain(
     _train(shelf, rows, recipe, multi_label, calibration.texts)
     candidate = _export(shelf, current, rows, recipe)
     with queue.writing() as turn:  # so that a server finds this queue, even if the labels have changed
-        tasks.register(turn, candidate, device)
+        joining.register(turn, candidate, device)
     verdict = _compare(candidate, current, names, rows, device)
     if not (verdict.passed or force):
         return verdict, candidate

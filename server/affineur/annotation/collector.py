@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from affineur.annotation.options import AUDIT_SHARE
 from affineur.annotation.records import FINGERPRINT_BYTES, Item, digest, fingerprint, storage_fault
-from affineur.results import Result
-from affineur.texts import Text, characters
+from affineur.engine.scores import Scores
+from affineur.types import Result, Text, characters
 
 BUFFER_CHARACTERS = 2_000_000
 OVERHEAD = 150  # what holding a text costs besides its characters, so that short ones are bounded too
@@ -20,7 +20,7 @@ MAX_FINGERPRINT_BYTES = 1_000_000 * FINGERPRINT_BYTES
 
 
 @dataclass(frozen=True)
-class Harvest:
+class CollectedBatch:
     items: list[Item]
     arrived: list[float]  # for each item, by the monotonic clock
     fingerprints: bytes  # of all the traffic, end to end
@@ -65,6 +65,10 @@ class Collector:
         self._fingerprints = bytearray()
         self._seen = self._dropped = 0
 
+    def observe(self, scores: Scores, results: Sequence[Result]) -> None:
+        """Offer a classifier's answers. This is its observer."""
+        self.offer(scores.texts, results)
+
     def offer(self, texts: Sequence[Text], results: Sequence[Result]) -> None:
         """Keep the texts that need review, and a random sample of all."""
         now = time.monotonic()
@@ -80,7 +84,7 @@ class Collector:
                     self._dropped += not self._flagged.put(_Entry(text, None, now))
 
     @contextmanager
-    def harvest(self, flagged: int | None = None) -> Iterator[Harvest]:
+    def harvest(self, flagged: int | None = None) -> Iterator[CollectedBatch]:
         """Yield the sample and up to `flagged` other texts. If the block fails, they return to the buffer."""
         with self._lock:
             entries = self._sampled.take() + self._flagged.take(flagged)
@@ -88,7 +92,7 @@ class Collector:
             seen, dropped, self._seen, self._dropped = self._seen, self._dropped, 0, 0
         storable = [entry for entry in entries if not storage_fault(entry.text)]
         try:
-            yield Harvest(
+            yield CollectedBatch(
                 items=[Item(entry.text, key=entry.key) for entry in storable],
                 arrived=[entry.arrived for entry in storable],
                 fingerprints=bytes(fingerprints),

@@ -5,21 +5,21 @@ from concurrent.futures import wait
 
 import numpy as np
 
-from affineur.annotation.leader import RENEW_SECONDS
-from affineur.annotation.scoring import Scored
+from affineur.annotation.store.leader import RENEW_SECONDS
+from affineur.annotation.store.scoring import Scored
 from affineur.bundle import PROBES
 from affineur.classifier import Classifier
 from affineur.engine.job import Priority
+from affineur.engine.scores import Scores
 from affineur.errors import InferenceError, InputError
-from affineur.scores import Scores
-from affineur.texts import Text
+from affineur.types import Text
 
 
 def score(
     classifier: Classifier, texts: Sequence[Text], priority: Priority, while_waiting: Callable[[], object] | None = None
 ) -> Scored:
     """Score texts at full depth. This raises only if the model is busy, or fails on any text."""
-    with_vectors = "vectors" in classifier.model.graphs[-1].outputs
+    with_vectors = classifier.model.gives_vectors
 
     def run(part: Sequence[Text]) -> Scores:
         work = classifier.submit(part, vectors=with_vectors, priority=priority)

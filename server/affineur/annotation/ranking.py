@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from affineur.annotation import learner
+from affineur.active import learner
+from affineur.active.strategies import CLUSTER_SIZE, Pool, deduplicate, select
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.queue import Row, Scorer
-from affineur.annotation.scoring import read_vectors
-from affineur.arrays import Floats, Ints
-from affineur.selection import CLUSTER_SIZE, Pool, originals, select
+from affineur.annotation.store.queue import Row, Scorer
+from affineur.annotation.store.scoring import read_vectors
+from affineur.types import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Memory:
 def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tuple[Ranking, Memory | None]:
     """Refit the head on the labels so far, and let it choose the next `size` texts of the pool."""
     scorer, labels = evidence.scorer, evidence.labels.labels
-    if not evidence.pool and (scorer.thresholds is not None or not evidence.labelled):
+    if not evidence.pool and (scorer.task.multi_label or not evidence.labelled):
         return Ranking(np.empty(0, np.int64)), memory
-    if scorer.thresholds is not None:
+    if scorer.task.multi_label:
         return _without_head(evidence, size, seed), None
     rows, task = [*evidence.pool, *evidence.leased, *evidence.labelled], (scorer.id, labels)
     vectors, index = _vectors(scorer, rows), {label: at for at, label in enumerate(labels)}
@@ -65,7 +65,7 @@ def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tup
     def as_points(scored: Sequence[Row], scored_vectors: Floats) -> learner.Points:
         if not scorer.labels:
             return learner.Points(space.project(scored_vectors))
-        probabilities, _ = scorer.weigh(scorer.logits([row.logits for row in scored]))
+        probabilities, _ = scorer.calibrate(scorer.logits([row.logits for row in scored]))
         columns = np.array([index[label] for label in scorer.labels])
         return learner.Points(space.project(scored_vectors), learner.log_prior(probabilities, columns, classes))
 
@@ -89,7 +89,7 @@ def _without_head(evidence: Evidence, size: int, seed: int) -> Ranking:
     margins = np.array([row.margin for row in evidence.pool])
     vectors = _vectors(evidence.scorer, [*evidence.pool, *evidence.leased, *evidence.labelled])
     rows = margins.argsort(kind="stable")
-    rows = rows[originals(vectors[rows], learner.CANDIDATES, vectors[len(rows) :])]
+    rows = rows[deduplicate(vectors[rows], learner.CANDIDATES, vectors[len(rows) :])]
     pool = Pool(margins[rows], margins[rows], vectors[rows])
     # A short list, since the strategy's picks are only ambiguous while it has many texts to choose each one from.
     clusters = min(size, len(rows) // CLUSTER_SIZE + 1)

@@ -10,8 +10,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from affineur.annotation.options import MAX_CHARACTERS, MAX_NAME
-from affineur.results import Candidate
-from affineur.texts import Text, characters, halves
+from affineur.types import Candidate, Text, characters, halves
 
 Origin = Literal["active", "audit"]
 Kind = Literal["label", "none", "skip", "undo"]

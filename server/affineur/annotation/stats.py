@@ -8,21 +8,20 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
-from affineur.annotation import audit, leases, scoring, shortlist, tasks
-from affineur.annotation.labels import CURRENT, has_label
-from affineur.annotation.queue import Row, Scorer, Turn
 from affineur.annotation.records import Audit, Calibrated, Collected, Stats, Suggestions
-from affineur.annotation.tables import answers, draws, texts
-from affineur.arrays import Flags, Floats
-from affineur.evaluation import calibration_error, reliability
-from affineur.probabilities import decide
-from affineur.statistics import interval
+from affineur.annotation.store import audit, joining, leases, scoring, shortlist
+from affineur.annotation.store.labels import CURRENT, has_label
+from affineur.annotation.store.queue import Row, Scorer, Transaction
+from affineur.annotation.store.tables import answers, draws, texts
+from affineur.evaluation.metrics import calibration_error, reliability
+from affineur.stats.intervals import interval
+from affineur.types import Flags, Floats
 
 MIN_CALIBRATION_TEXTS = 30
 RESAMPLES = 1000
 
 
-def stats(turn: Turn) -> Stats:
+def stats(turn: Transaction) -> Stats:
     state, labels = turn.state, sa.cast(answers.c.labels, sa.Text)  # PostgreSQL cannot group by JSON
     keys = (answers.c.origin, answers.c.annotator, labels)
     query = sa.select(*keys, sa.func.count()).select_from(CURRENT)
@@ -51,7 +50,7 @@ def stats(turn: Turn) -> Stats:
         collected=Collected(state.seen, state.dropped, state.evicted),
         audit=of_model,
         suggestions=_suggestions(turn, of_model),
-        notice=tasks.notice(turn),
+        notice=joining.notice(turn),
     )
 
 
@@ -71,7 +70,7 @@ def calibration(probabilities: Floats, right: Flags) -> Calibrated:
     return Calibrated(float(probabilities.mean()), ece, (max(0.0, ece - reach), min(1.0, ece + reach)))
 
 
-def _audit(turn: Turn) -> Audit:
+def _audit(turn: Transaction) -> Audit:
     taken = (draws.c.queue_id == turn.queue_id) & draws.c.taken
     unanswered = turn.count(draws.join(texts), taken, texts.c.answer_id.is_(None))
     scorer, answered = turn.scorer, audit.answered(turn)
@@ -89,7 +88,7 @@ def _audit(turn: Turn) -> Audit:
     )
 
 
-def _suggestions(turn: Turn, of_model: Audit) -> Suggestions:
+def _suggestions(turn: Transaction, of_model: Audit) -> Suggestions:
     state = turn.state
     if turn.scorer and turn.scorer.labels and not state.suggesting:
         return Suggestions("model", 0, of_model.accuracy, of_model.draws)
@@ -102,8 +101,8 @@ def _suggestions(turn: Turn, of_model: Audit) -> Suggestions:
 def _judge(scorer: Scorer, rows: Sequence[Row], truths: list[list[str]]) -> tuple[Flags, Floats, Flags]:
     """Return which texts the model got right, then the probabilities it announced and which of those came true."""
     logits, names = scorer.logits([row.logits for row in rows]), np.array(scorer.labels)
-    probabilities, decisions = scorer.weigh(logits)[0], decide(logits, scorer.thresholds)
-    if scorer.thresholds is None:
+    probabilities, decisions = scorer.calibrate(logits)[0], scorer.task.decide(logits)
+    if not scorer.task.multi_label:
         right = np.array([truth == [said] for truth, said in zip(truths, names[decisions], strict=True)])
         return right, (probabilities * (names == names[decisions, None])).sum(1), right
     right = np.array([set(truth) == set(names[applies]) for truth, applies in zip(truths, decisions, strict=True)])

@@ -9,22 +9,28 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from affineur.api import admin, annotate, health, hf, label_admin, label_studio, metrics, queue, reference, tei, v1
-from affineur.api.gateway import Gateway
-from affineur.api.problems import handle_errors
+from affineur.api import openapi
+from affineur.api.adapters import hf, tei
+from affineur.api.adapters.label_studio import routes as label_studio
+from affineur.api.auth import Access
+from affineur.api.errors import handle_errors
+from affineur.api.middleware import Middleware
 from affineur.api.rights import RouteRights
-from affineur.api.service import Service
+from affineur.api.routes import admin, annotate, classify, health, labels, metrics, queue
+from affineur.serving.service import Service
 
-ROUTES = (v1, hf, tei, health, metrics, admin, queue, label_admin, label_studio, annotate, reference)
+ROUTES = (classify, hf, tei, health, metrics, admin, queue, labels, label_studio, annotate, openapi)
 
 
 class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        return self.openapi_schema or reference.complete(super().openapi(), RouteRights(self.routes))
+        return self.openapi_schema or openapi.complete(super().openapi(), RouteRights(self.routes))
 
     def build_middleware_stack(self) -> ASGIApp:
         """Put the gateway outermost, so that it also sees the answers to unexpected errors."""
-        return Gateway(super().build_middleware_stack(), self.state.service, RouteRights(self.routes))
+        return Middleware(
+            super().build_middleware_stack(), self.state.service, self.state.access, RouteRights(self.routes)
+        )
 
 
 def create_app(service: Service) -> FastAPI:
@@ -38,12 +44,13 @@ def create_app(service: Service) -> FastAPI:
         title="Affineur",
         summary="Calibrated text classification, and the texts most worth labelling.",
         version=version("affineur"),
-        openapi_url=None,  # `reference` serves it and /docs, as routes that declare their right
+        openapi_url=None,  # `openapi` serves it and /docs, as routes that declare their right
         # Left on, FastAPI's OpenTelemetry can send errors, with the texts that they quote, wherever OTEL_* points.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )
     app.state.service = service
+    app.state.access = Access(service.settings.keys, service.settings.host, service.settings.allow_anonymous)
     handle_errors(app)
     for module in ROUTES:
         app.include_router(module.router)

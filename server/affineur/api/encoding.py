@@ -1,16 +1,15 @@
 """Building and encoding a large answer a part at a time, so that neither memory nor the event loop suffers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 import orjson
 
-from affineur.api.settings import MAX_ANSWER_BYTES, MAX_SCORES
+from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
-from affineur.scores import PART_VALUES, Scores
-from affineur.texts import Text
+from affineur.serving.settings import MAX_ANSWER_BYTES, MAX_SCORES
 
 Row = TypeVar("Row")
 
@@ -26,13 +25,11 @@ def check_scores(texts: int, top_k: int, labels: int) -> None:
         )
 
 
-def in_parts(
-    build: Callable[[Sequence[Text], Scores], list[Row]], texts: Sequence[Text], scores: Scores
-) -> Iterable[Row]:
+def in_parts(build: Callable[[Scores], list[Row]], scores: Scores) -> Iterable[Row]:
     """Return the rows that `build` makes of the texts. If they are many, each part is built as it is read."""
     if scores.logits.size <= PART_VALUES:
-        return build(texts, scores)
-    return chain.from_iterable(build(texts[part], scores[part]) for part in scores.parts())
+        return build(scores)
+    return chain.from_iterable(build(scores[part]) for part in scores.parts())
 
 
 def encode_small(value: object) -> bytes:

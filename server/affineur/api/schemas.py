@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag
 
+from affineur.active.strategies import Strategy
 from affineur.api.rights import Right
-from affineur.api.settings import MAX_TEXTS
-from affineur.bundle import Checks, Review
-from affineur.choices import DEFAULT_TOP_K, Depth, Device, Precision, Task
-from affineur.guard import GuardStatus
-from affineur.results import Ranked, Result
-from affineur.selection import Strategy
-from affineur.texts import Columns, Text, text_fault
+from affineur.bundle import Checks
+from affineur.engine.guard import GuardStatus
+from affineur.serving.settings import MAX_TEXTS
+from affineur.stats.thresholds import Review
+from affineur.text.validation import text_problem
+from affineur.types import DEFAULT_TOP_K, Columns, Depth, Device, Precision, Ranked, Result, TaskName, Text
 
 EXAMPLES: list[Any] = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
@@ -23,7 +23,7 @@ def _without_nul(text: str) -> str:
 
 
 def _readable(text: str) -> str:
-    if fault := text_fault(text):
+    if fault := text_problem(text):
         raise ValueError(f"The text {fault}")
     return _without_nul(text)
 
@@ -104,7 +104,7 @@ class Limits(BaseModel):
 class ModelResponse(BaseModel):
     model: str
     family: str
-    task: Task
+    task: TaskName
     labels: list[str]
     columns: Columns
     layers: int

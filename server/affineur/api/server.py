@@ -10,13 +10,13 @@ from types import FrameType
 
 import uvicorn
 
-from affineur.api import logs
 from affineur.api.app import create_app
 from affineur.api.sending import WriteTimeoutProtocol
-from affineur.api.service import Service
-from affineur.api.settings import Settings
+from affineur.console import note
 from affineur.errors import InputError
-from affineur.progress import note
+from affineur.serving import logs
+from affineur.serving.service import Service
+from affineur.serving.settings import Settings
 
 FINISH_SECONDS = 25  # for the requests in progress; with a short drain, inside Kubernetes's usual 30
 KEEP_ALIVE_SECONDS = 75  # longer than a proxy's, so that it never sends on a connection that is closing
@@ -65,7 +65,7 @@ def _announce(service: Service, port: int, greeting: Callable[[str], str] | None
     url = f"http://[{settings.host}]:{port}" if ":" in settings.host else f"http://{settings.host}:{port}"
     described = f"{settings.bundle} ({engine.variant.precision}; {engine.hardware})"
     log.info("Serving %s on %s as model %s", described, url, service.classifier.version)
-    log.info("Annotate at %s/annotate; the queue is kept in %s", url, service.attendant.location)
+    log.info("Annotate at %s/annotate; the queue is kept in %s", url, service.queue_worker.location)
     if greeting:
         note(greeting(url))
 

@@ -23,8 +23,8 @@ from affineur.cli import (
     train,
 )
 from affineur.cli.group import Commands
+from affineur.console import note
 from affineur.errors import AffineurError
-from affineur.progress import note
 
 EXTRAS = {
     "export": ("onnx", "onnxscript", "torch", "transformers"),

@@ -16,8 +16,8 @@ from affineur.cli.options import (
     ThreadsOption,
     columns,
 )
+from affineur.console import note
 from affineur.errors import InputError
-from affineur.progress import note
 
 BATCHES = {"cpu": (1, 8, 32), "cuda": (1, 8, 32, 256)}
 LENGTHS = (16, 128, 512)

@@ -16,12 +16,12 @@ from affineur.cli.options import (
     columns,
 )
 from affineur.cli.queue import DbOption, QueueOption, open_queue
+from affineur.console import note
 from affineur.errors import InputError
-from affineur.progress import note
-from affineur.texts import Examples
+from affineur.types import Examples
 
 if TYPE_CHECKING:
-    from affineur.annotation.queue import Queue
+    from affineur.annotation.store.queue import Queue
 
 
 def calibrate(
@@ -39,8 +39,8 @@ def calibrate(
 ) -> None:
     """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change."""
     from affineur.classifier import Classifier
-    from affineur.labelled import read_labelled, recalibrate, source_of
-    from affineur.summary import summarise_calibration
+    from affineur.evaluation.held_out import read_labelled, recalibrate, source_of
+    from affineur.evaluation.summary import summarise_calibration
 
     if bool(data) == audit:
         raise InputError("Give either --data FILE or --audit.")
@@ -49,19 +49,19 @@ def calibrate(
             examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
             source = source_of(data, examples)
         else:
-            classifier.require_head()
+            classifier.task.require_head()
             with open_queue(db, queue, "read", classifier.bundle) as opened:
                 examples = _audit_labels(opened, classifier.labels)
             source = None
         updated = recalibrate(classifier, examples, target_error, source)
-    print(summarise_calibration(updated.variant(device).calibration))
+    print(summarise_calibration(updated.variant(device)))
     print(f"{bundle} is now version {updated.version}.")
 
 
 def _audit_labels(queue: "Queue", classes: list[str]) -> Examples:
     """Return the audit labels under the model's own names, less the texts that it may have been trained on."""
-    from affineur.annotation.labels import examples
-    from affineur.labelled import distinct
+    from affineur.annotation.store.labels import examples
+    from affineur.evaluation.held_out import distinct
 
     with queue.reading() as turn:
         own = {turn.labels.current(name): name for name in classes}

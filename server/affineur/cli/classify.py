@@ -37,8 +37,8 @@ def classify(
     encoding: EncodingOption = None,
 ) -> None:
     """Classify every row of a file, keeping its order and its columns."""
+    from affineur.batch.streaming import open_run
     from affineur.classifier import Classifier
-    from affineur.cli.streaming import open_run
 
     with (
         Classifier(bundle, device, threads) as classifier,

@@ -5,9 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from affineur.annotation.options import QueueOptions, data_folder
-from affineur.choices import DEFAULT_PORT
 from affineur.cli.serve import PortOption
-from affineur.texts import Text
+from affineur.types import DEFAULT_PORT, Text
 
 TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
@@ -15,8 +14,8 @@ TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un s
 def demo(port: PortOption = DEFAULT_PORT) -> None:
     """Train a French ticket classifier on built-in samples, export it and serve it. Later runs start at once."""
     from affineur.api.server import run
-    from affineur.api.settings import Settings
     from affineur.files import read_texts
+    from affineur.serving.settings import Settings
     from affineur_export.demo import demo_bundle
 
     bundle = demo_bundle()
@@ -26,11 +25,11 @@ def demo(port: PortOption = DEFAULT_PORT) -> None:
 
 
 def _fill(db: Path, texts: list[Text]) -> None:
-    from affineur.annotation import intake, tasks
-    from affineur.annotation.database import Database
     from affineur.annotation.records import Item, traffic
+    from affineur.annotation.store import intake, joining
+    from affineur.annotation.store.database import Database
 
-    with closing(Database(db)) as database, tasks.find(database, create=True).writing() as turn:
+    with closing(Database(db)) as database, joining.find(database, create=True).writing() as turn:
         intake.add(turn, list(traffic(map(Item, texts))))
 
 

@@ -34,9 +34,9 @@ def evaluate(
 ) -> None:
     """Measure a bundle's accuracy, its calibration, and how much it can handle without review."""
     from affineur.classifier import Classifier
-    from affineur.evaluation import assess
-    from affineur.labelled import outcomes, read_labelled
-    from affineur.report import headline, render
+    from affineur.evaluation.held_out import outcomes, read_labelled
+    from affineur.evaluation.metrics import assess
+    from affineur.evaluation.report import headline, render
 
     with Classifier(bundle, device) as classifier:
         examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from affineur.choices import DEFAULT_TARGET_ERROR
 from affineur.cli.options import (
     TARGET_ERROR,
     EncodingOption,
@@ -14,6 +13,7 @@ from affineur.cli.options import (
     TextColumnOption,
     columns,
 )
+from affineur.types import DEFAULT_TARGET_ERROR
 
 
 def export(
@@ -39,7 +39,7 @@ def export(
     encoding: EncodingOption = None,
 ) -> None:
     """Turn a checkpoint into a bundle: the fastest variant that gives the model's own answers."""
-    from affineur.summary import summarise
+    from affineur.evaluation.summary import summarise
     from affineur_export import export as exporting
 
     options = exporting.Options(

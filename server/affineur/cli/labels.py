@@ -20,7 +20,7 @@ def labels(
 
     Each option can be repeated. They apply in the order below, all of them or none.
     """
-    from affineur.annotation.tasks import relabel
+    from affineur.annotation.store.joining import relabel
 
     def change(names: LabelList) -> LabelList:
         for label in add or ():

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from affineur.choices import Depth, Device
-from affineur.texts import Columns
+from affineur.types import Columns, Depth, Device
 
 BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affineur export`.", show_default=False)]
 DataOption = Annotated[Path, typer.Option(help="Labelled texts, drawn at random and unseen in training.")]

@@ -15,12 +15,13 @@ from typer.core import TyperCommand
 from affineur.annotation.options import DEFAULT_CAPACITY, locate
 from affineur.annotation.records import Item, Labelled, Stats, name_fault, storage_fault, traffic
 from affineur.cli.options import EncodingOption, PairColumnOption, TextColumnOption, columns
+from affineur.console import note, progress_bar
 from affineur.errors import InputError, NotFoundError
-from affineur.progress import note, progress_bar
 
 if TYPE_CHECKING:
-    from affineur.annotation.database import Database
-    from affineur.annotation.queue import Queue
+    from affineur.annotation.store import joining
+    from affineur.annotation.store.database import Database
+    from affineur.annotation.store.queue import Queue
     from affineur.bundle import Bundle
     from affineur.files import Row
 
@@ -65,14 +66,14 @@ app: typer.Typer = _App(help="The annotation queue.", no_args_is_help=True)
 
 @contextmanager
 def open_queue(db: str | None, name: str | None, access: Access, bundle: "Bundle | None" = None) -> Iterator["Queue"]:
-    from affineur.annotation.tasks import find
+    from affineur.annotation.store.joining import find
 
     with _open_database(db, access) as database:
         yield find(database, name, create=access == "create", bundle=bundle)
 
 
 def _open_database(db: str | None, access: Access) -> "closing[Database]":
-    from affineur.annotation.database import Database
+    from affineur.annotation.store.database import Database
 
     location = locate(db)
     if access == "write":
@@ -91,8 +92,8 @@ def add(
     encoding: EncodingOption = None,
 ) -> None:
     """Add a file's texts to the pool. Adding it again changes nothing. The server scores them."""
-    from affineur.annotation import intake
-    from affineur.annotation.tasks import file_columns
+    from affineur.annotation.store import intake
+    from affineur.annotation.store.joining import file_columns
     from affineur.files import open_rows
 
     counts, refused, first = Counter[str](), Counter[str](), dict[str, str]()
@@ -161,7 +162,7 @@ def export(
     queue: QueueOption = None,
 ) -> None:
     """Write the labelled texts as a file that `train`, `evaluate` and `calibrate` read."""
-    from affineur.annotation.labels import labelled
+    from affineur.annotation.store.labels import labelled
     from affineur.files import write_rows
 
     names, written, without = [field.name for field in fields(Labelled)], 0, 0
@@ -184,12 +185,12 @@ def erase(
     queue: QueueOption = None,
 ) -> None:
     """Delete texts from every queue of the database, with their copies, vectors, labels and history."""
-    from affineur.annotation import erasure, tasks
+    from affineur.annotation.store import erasure
 
     if not ids and not text:
         raise InputError("Give the ids of the texts to erase, or --text.")
     with _open_database(db, "write") as database:
-        queue_id = tasks.find(database, queue).id if queue else None
+        queue_id = joining.find(database, queue).id if queue else None
         outcome = erasure.erase(database, queue_id, ids or (), text or ())
     if outcome.erased:
         note(f"Erased {len(outcome.erased):,} texts from {database.name}.")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from affineur.active.strategies import Strategy, check_request, needs_vectors
 from affineur.cli.classify import FileArgument, OutOption
 from affineur.cli.options import (
     BundleArgument,
@@ -15,7 +16,6 @@ from affineur.cli.options import (
     ThreadsOption,
     columns,
 )
-from affineur.selection import Strategy, check_request, needs_vectors
 
 
 def rank(
@@ -33,9 +33,9 @@ def rank(
     encoding: EncodingOption = None,
 ) -> None:
     """List the texts of a file that are most worth labelling, starting with the most ambiguous."""
+    from affineur.batch.ranking import ranked
+    from affineur.batch.streaming import open_run
     from affineur.classifier import Classifier
-    from affineur.cli.shortlist import ranked
-    from affineur.cli.streaming import open_run
 
     check_request(strategy, k)
     with (

@@ -40,7 +40,7 @@ def retrain(
 ) -> None:
     """Train a new bundle with the queue's labels, and promote it if it is no worse than the current one."""
     from affineur.bundle import read_bundle
-    from affineur_export.retrain.shelf import Shelf
+    from affineur_export.retrain.store import Shelf
 
     shelf = Shelf(bundle)
     if rollback:

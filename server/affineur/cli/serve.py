@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from affineur.annotation.options import DEFAULT_LEASE_SECONDS, QueueOptions
-from affineur.choices import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, LogFormat
 from affineur.cli.options import DeviceOption, ThreadsOption
 from affineur.cli.queue import CapacityOption, DbOption, QueueOption
+from affineur.types import DEFAULT_GUARD_SHARE, DEFAULT_MAX_QUEUE, DEFAULT_PORT, LogFormat
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
 
@@ -62,9 +62,8 @@ def serve(
     ] = 0,
 ) -> None:
     """Serve a bundle over HTTP."""
-    from affineur.api.access import Keys
     from affineur.api.server import run
-    from affineur.api.settings import Settings
+    from affineur.serving.settings import Keys, Settings
 
     options = QueueOptions(db, queue, capacity, lease_seconds, collect)
     keys = Keys(api_key or (), classify_key or (), annotate_key or (), admin_key or ())

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from affineur.active.strategies import STRATEGIES
 from affineur.cli.options import (
     EncodingOption,
     LabelColumnOption,
@@ -16,7 +17,6 @@ from affineur.cli.options import (
     columns,
 )
 from affineur.errors import InputError
-from affineur.selection import STRATEGIES
 
 ON_TEXTS = ("queue", "margin-cluster", "margin", "margin-diversity")
 ON_DATASETS = ("margin-diversity", "margin", "entropy", "diversity")

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from affineur.choices import DEFAULT_BASE
 from affineur.cli.options import EncodingOption, LabelColumnOption, PairColumnOption, TextColumnOption, columns
-from affineur.texts import Columns
+from affineur.types import DEFAULT_BASE, Columns
 
 
 def train(
@@ -29,8 +28,8 @@ def train(
 
     examples = read_examples(file, columns(text_column, pair_column, label_column), multi_label=multi_label)
 
-    from affineur_export import history
-    from affineur_export import train as training
+    from affineur_export.checkpoint import history
+    from affineur_export.training import train as training
 
     best = training.train(examples, base, out, freeze=freeze, epochs=epochs, multi_label=multi_label, seed=seed)
     print(f"Wrote {out}: epoch {best.number}, {best.accuracy:.1%} accuracy on the held-out rows. Next:")

@@ -1,1 +1,1 @@
-"""Texts -> token ids -> packed batches -> logits and vectors. Nothing here knows HTTP or calibration."""
+"""Texts -> token ids -> packed batches -> logits -> results. Nothing here knows HTTP, files or the queue."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from affineur.arrays import Flags, Floats, Ints
+from affineur.types import Flags, Floats, Ints
 
 Feeds = dict[str, Any]
 

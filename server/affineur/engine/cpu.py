@@ -29,8 +29,8 @@ class CpuGraph:
         self.inputs = [value.name for value in self._narrow.get_inputs()]
         self.outputs = [value.name for value in self._narrow.get_outputs()]
 
-    def run(self, batch: Batch, alone: bool = False) -> dict[str, Any]:
-        session = self._wide if alone else self._narrow
+    def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
+        session = self._wide if all_cores else self._narrow
         return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self.inputs)), strict=True))
 
 

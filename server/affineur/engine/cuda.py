@@ -34,7 +34,7 @@ class CudaGraph:
         # Captured graphs belong to the thread that captured them. Workers tokenise while this one runs.
         self._thread = ThreadPoolExecutor(1, "affineur-cuda")
 
-    def run(self, batch: Batch, alone: bool = False) -> dict[str, Any]:
+    def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
         outputs = self._thread.submit(self._run, batch.feeds(self._inputs), bucket_for(batch, self._buckets)).result()
         return {name: output[: len(batch)] for name, output in zip(self.outputs, outputs, strict=True)}
 

@@ -1,21 +1,26 @@
-"""One caller's texts, from their arrival to their scores."""
+"""One caller's texts, from their arrival to their scores.
+
+A text and a row of the model are different things. The tokenizer cuts texts into segments, the model answers each
+segment, and the job aggregates those answers into one for each text.
+"""
 
 import enum
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from affineur.arrays import Floats, Ints
+from affineur.engine.model import Model, Outputs
+from affineur.engine.scores import Scores, Timings
 from affineur.errors import InferenceError
-from affineur.scores import Scores, Timings
-from affineur.texts import Text
+from affineur.types import Floats, Ints, Text, TruncationSide
 
 
 class Priority(enum.Enum):
-    """The value is how long, in seconds, each batch lets more urgent work go first. So nothing starves."""
+    """How urgent a job is. Each batch lets more urgent work go first for this many seconds, so nothing starves."""
 
     INTERACTIVE = 0.0
     BULK = 0.1
@@ -23,43 +28,92 @@ class Priority(enum.Enum):
     BACKGROUND = 1.0
 
 
+class JobOptions(NamedTuple):
+    """How to run a job. Jobs can share a batch if their options are equal."""
+
+    priority: Priority
+    adaptive: bool = False  # whether texts may leave at the exits
+    truncation_side: TruncationSide | None = None  # None is the bundle's own
+
+
 class Job:
-    def __init__(self, texts: Sequence[Text], classes: int, priority: Priority, adaptive: bool, vectors: bool) -> None:
-        self.texts, self.priority, self.adaptive = texts, priority, adaptive
+    """Texts that wait for a model. `future` gets their scores, and cancelling it drops what is left of the work.
+
+    The pipeline holds a lock around `expect` and `add`, since several workers can answer one job.
+    """
+
+    def __init__(self, model: Model, texts: Sequence[Text], options: JobOptions, vectors: bool = False) -> None:
+        self.texts = texts
+        self.options = options
         self.future: Future[Scores] = Future()
-        self.taken = 0  # texts handed to the tokenizer so far
-        self.truncated = np.zeros(len(texts), bool)
         self.timings = Timings()
         self.arrived = time.perf_counter()
-        self._missing = len(texts)
-        self._logits = np.empty((len(texts), classes), np.float32)
-        self._layers = np.empty(len(texts), np.int32)
+        self.taken = 0  # texts handed to the tokenizer so far
+        self.truncated = np.zeros(len(texts), bool)
+        self._layers_by_stage = model.answering_layers
         self._wants_vectors = vectors
+        self._missing = len(texts)  # segments; a text that is not tokenised yet counts as one
+        self._segment_counts: Ints | None = None  # [texts], once some text has several segments
+        self._logits = np.zeros((len(texts), model.classes), np.float32)
+        self._stages = np.zeros(len(texts), np.intp)
         self._vectors: Floats | None = None
 
-    def fill(self, rows: Ints, logits: Floats, layers: int, vectors: Floats | None) -> bool:
-        """Store some answers, and return whether they were the last. Callers hold the batcher's lock."""
-        self._logits[rows] = logits
-        self._layers[rows] = layers
-        if self._wants_vectors and vectors is not None:
+    def expect(self, text_numbers: Ints) -> None:
+        """Note that texts were cut into several segments. `text_numbers` gives the text of each segment."""
+        numbers, counts = np.unique(text_numbers, return_counts=True)
+        if self._segment_counts is None:
+            self._segment_counts = np.ones(len(self.texts), np.intp)
+        self._segment_counts[numbers] = counts
+        self._missing += len(text_numbers) - len(numbers)
+
+    def add(self, text_numbers: Ints, outputs: Outputs) -> bool:
+        """Take the answers to some segments, given the text of each. Return whether they were the last.
+
+        A text gets the mean of its segments' logits and vectors, and the deepest of their stages.
+        """
+        self._aggregate(self._logits, text_numbers, outputs.logits)
+        if self._wants_vectors and outputs.vectors is not None:
             if self._vectors is None:
-                self._vectors = np.empty((len(self.texts), vectors.shape[1]), np.float32)
-            self._vectors[rows] = vectors
-        self._missing -= len(rows)
+                self._vectors = np.zeros((len(self.texts), outputs.vectors.shape[1]), np.float32)
+            self._aggregate(self._vectors, text_numbers, outputs.vectors)
+        if outputs.stage:
+            self._stages[text_numbers] = np.maximum(self._stages[text_numbers], outputs.stage)
+        self._missing -= len(text_numbers)
         return not self._missing
 
     def finish(self) -> None:
+        """Hand the scores to the caller, or an error if any is not finite."""
         for values in (self._logits, self._vectors):
             if values is not None and not np.isfinite(values).all():
-                row = np.isfinite(values).all(1).argmin()
-                return self.fail(InferenceError(f"The model's output for text {row} is not finite."))
-        timings = self.timings
-        timings.inference = time.perf_counter() - self.arrived - timings.queueing - timings.tokenising
-        scores = Scores(self._logits, self._layers, self.truncated, self._vectors, self.adaptive, timings)
+                number = np.isfinite(values).all(1).argmin()
+                self.fail(InferenceError(f"The model's output for text {number} is not finite."))
+                return
+        elapsed = time.perf_counter() - self.arrived
+        self.timings.inference = elapsed - self.timings.queueing - self.timings.tokenising
+        scores = Scores(
+            texts=self.texts,
+            logits=self._logits,
+            stages=self._stages,
+            layers=self._layers_by_stage[self._stages],
+            truncated=self.truncated,
+            vectors=self._vectors,
+            adaptive=self.options.adaptive,
+            timings=self.timings,
+        )
         with suppress(InvalidStateError):  # the caller has gone
             self.future.set_result(scores)
-        return None
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, cause: Exception) -> None:
+        """Hand the caller an `InferenceError`. It names only the kind of a library's error, which may quote a text."""
+        error = cause
+        if not isinstance(cause, InferenceError):
+            error = InferenceError(f"The model failed on this request ({type(cause).__name__}).")
+            error.__cause__ = cause
         with suppress(InvalidStateError):
             self.future.set_exception(error)
+
+    def _aggregate(self, by_text: Floats, text_numbers: Ints, by_segment: Floats) -> None:
+        if self._segment_counts is None:
+            by_text[text_numbers] = by_segment
+        else:
+            np.add.at(by_text, text_numbers, by_segment / self._segment_counts[text_numbers, None])

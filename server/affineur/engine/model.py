@@ -1,95 +1,166 @@
 """A bundle's chain of graphs, and one step of a batch along it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from affineur.arrays import Flags, Floats
-from affineur.bundle import PROBES, Bundle
-from affineur.choices import Device
+from affineur.bundle import PROBES, Bundle, Exit
+from affineur.console import plural
 from affineur.engine import cpu, cuda
 from affineur.engine.batch import Batch
 from affineur.engine.tokenizer import Tokenizer
 from affineur.errors import ModelError
+from affineur.types import Device, Flags, Floats, Ints
 
 PROBE_TOLERANCE = 0.1  # relative; other CPUs and GPUs round differently, and int8 amplifies that
+PROBE_DIMENSIONS = 32  # of each vector
 WIDEST = 8  # threads for a lone batch: past this they wait for each other more than they work
+CPU_TOKEN_BUDGET = 512  # a layer's activations then stay in cache
+GPU_TOKEN_BUDGET = 32_768
+NONE_ANSWERED = np.zeros(0, bool)
+
+
+class Outputs(NamedTuple):
+    """What one stage or exit says of some segments."""
+
+    logits: Floats  # [segments, classes]
+    stage: int  # its place among `Variant.answering_stages`
+    vectors: Floats | None = None  # [segments, H]
+
+    def select(self, rows: Ints) -> "Outputs":
+        """Return the outputs of these segments."""
+        return Outputs(self.logits[rows], self.stage, None if self.vectors is None else self.vectors[rows])
+
+
+class Step(NamedTuple):
+    """What became of a batch at one stage."""
+
+    rest: Batch | None  # the segments that go on to the next stage
+    outputs: Outputs | None = None  # of the others
+    answered: Flags = NONE_ANSWERED  # [B]: which those are, if there are any
 
 
 @dataclass(frozen=True)
-class Answers:
-    """The texts of a batch that a stage answered."""
+class _LoadedExit:
+    settings: Exit
+    graph: cpu.CpuGraph
+    stage: int  # its place among `Variant.answering_stages`
+    reads_tokens: bool  # and not its stage's output, so the texts that leave skip that stage too
 
-    done: Flags  # [B]
-    logits: Floats  # [done, classes]
-    layers: int
-    vectors: Floats | None = None  # [done, H]
+    def run(self, batch: Batch) -> Step:
+        outputs = self.graph.run(batch)
+        confident = outputs["margins"] >= np.float64(self.settings.threshold)
+        leaving = confident & (batch.lengths <= self.settings.max_tokens)
+        if not leaving.any():
+            return Step(batch)
+        rest = None if leaving.all() else batch.select(~leaving)
+        return Step(rest, Outputs(outputs["logits"][leaving], self.stage), leaving)
 
 
 class Model:
+    """A bundle's tokenizer and graphs, loaded on one device. Loading checks that they give their stored answers.
+
+    Attributes:
+        layers: The layers of the whole encoder.
+        exits: The layers that have run when each exit answers.
+        classes: The number of logits, which is 0 if the bundle has no head.
+        last_stage: The place of full depth among `Variant.answering_stages`.
+        token_budget: The padded tokens that one batch should hold at most.
+    """
+
     def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
         if device == "cuda":
             cuda.require_provider()
+        self.task = bundle.task
         self.variant = bundle.variant(device)
         self.tokenizer = Tokenizer(bundle)
-        stages, manifest = self.variant.stages, bundle.manifest
-        self.layers = stages[-1].layers
+        self.classes = len(self.task.labels) if self.task.has_head else 0
+        *self.exits, self.layers = self.variant.answering_stages.values()
+        self.answering_layers = np.array([*self.exits, self.layers], np.int32)
+        self.last_stage = len(self.exits)
         self.graphs: list[cpu.CpuGraph | cuda.CudaGraph]
         if device == "cuda":
-            self.graphs = [
-                cuda.CudaGraph(bundle.path / stages[0].file, manifest.max_tokens, manifest.route == "packed")
-            ]
-            self.provider, self.hardware = cuda.PROVIDER, cuda.gpu_name()
-            self.token_budget = 32_768
+            self._load_on_gpu(bundle)
         else:
-            # Looking up embeddings is too little work to share between threads.
-            self.graphs = [cpu.CpuGraph(bundle.path / s.file, min(threads, WIDEST) if s.layers else 1) for s in stages]
-            self.provider, self.hardware = cpu.PROVIDER, f"CPU, {threads} thread{'s' * (threads > 1)}"
-            self.token_budget = 512  # a layer's activations then stay in cache
-        self._heads = [stage.exit and cpu.CpuGraph(bundle.path / stage.exit.file) for stage in stages]
-        self.exits = [stage.layers for stage in stages if stage.exit]
+            self._load_on_cpu(bundle, threads)
+        self._exits = [self._load_exit(bundle, stage.exit) if stage.exit else None for stage in self.variant.stages]
         if self.variant.probes:
             self._check_probes()
 
-    def step(self, batch: Batch, stage: int, adaptive: bool, alone: bool) -> tuple[Answers | None, Batch | None]:
-        """Run one stage. Return the texts that it answered, and the batch of those that go on."""
-        answers: Answers | None = None
-        rest: Batch | None = batch
-        head = self._heads[stage] if adaptive else None
-        if head and "hidden" not in head.inputs:  # it reads the tokens, so those who leave skip this stage too
-            answers, rest = self._exit(head, stage, batch)
-        if rest is None:
-            return answers, None
-        outputs = self.graphs[stage].run(rest, alone)
+    @property
+    def gives_vectors(self) -> bool:
+        """Whether the last stage has vectors among its outputs. A graph that another tool exported may not."""
+        return "vectors" in self.graphs[-1].outputs
+
+    def step(self, batch: Batch, stage: int, adaptive: bool, all_cores: bool) -> Step:
+        """Run a batch through `variant.stages[stage]`, and through its exit if `adaptive`.
+
+        With `all_cores` the stage uses every thread, which only pays when nothing else is running.
+        """
+        exit_ = self._exits[stage] if adaptive else None
+        step = exit_.run(batch) if exit_ and exit_.reads_tokens else Step(batch)
+        if step.rest is None:
+            return step
+        outputs = self.graphs[stage].run(step.rest, all_cores)
         if "next_hidden" not in outputs:
             logits = outputs.get("logits", np.empty((len(batch), 0), np.float32))
-            return Answers(np.ones(len(batch), bool), logits, self.layers, outputs.get("vectors")), None
-        rest = rest.with_hidden(outputs["next_hidden"])
-        return self._exit(head, stage, rest) if head and "hidden" in head.inputs else (answers, rest)
+            return Step(None, Outputs(logits, self.last_stage, outputs.get("vectors")), np.ones(len(batch), bool))
+        rest = step.rest.with_hidden(outputs["next_hidden"])
+        if exit_ and not exit_.reads_tokens:
+            return exit_.run(rest)
+        return Step(rest, step.outputs, step.answered)
 
-    def _exit(self, head: cpu.CpuGraph, stage: int, batch: Batch) -> tuple[Answers | None, Batch | None]:
-        layers, way_out = self.variant.stages[stage].layers, self.variant.stages[stage].exit
-        assert way_out is not None
-        early = head.run(batch)
-        done = (early["margins"] >= np.float64(way_out.threshold)) & (batch.lengths <= way_out.max_tokens)
-        if not done.any():
-            return None, batch
-        return Answers(done, early["logits"][done], layers), None if done.all() else batch.select(~done)
+    def steps(self, batch: Batch, *, adaptive: bool = False, all_cores: bool = True) -> Iterator[Step]:
+        """Run a batch through every stage in the calling thread, and yield each step. The last one has no `rest`."""
+        rest: Batch | None = batch
+        for stage in range(len(self.graphs)):
+            if rest is None:
+                return
+            step = self.step(rest, stage, adaptive, all_cores)
+            rest = step.rest
+            yield step
 
     def probe(self) -> Floats:
         """Return the full-depth answers to the made-up texts: [probes, values]."""
-        batch: Batch | None = self.tokenizer.encode(PROBES)[0]
-        stage = 0
-        while batch is not None:
-            answers, batch = self.step(batch, stage, adaptive=False, alone=True)
-            stage += 1
-        assert answers is not None
-        return answers.logits if answers.vectors is None else np.hstack([answers.logits, answers.vectors[:, :32]])
+        *_, last = self.steps(self.tokenizer.encode(PROBES).batch)
+        assert last.outputs is not None
+        logits, _, vectors = last.outputs
+        return logits if vectors is None else np.hstack([logits, vectors[:, :PROBE_DIMENSIONS]])
+
+    def warm_up(self) -> None:
+        """Run every graph once, so that the first caller does not wait for ONNX Runtime's set-up."""
+        batch = self.tokenizer.encode(PROBES).batch
+        for adaptive in (True, False):
+            list(self.steps(batch, adaptive=adaptive))
+
+    def _load_on_gpu(self, bundle: Bundle) -> None:
+        file = bundle.path / self.variant.stages[0].file
+        self.graphs = [cuda.CudaGraph(file, bundle.manifest.max_tokens, capture=bundle.manifest.route == "packed")]
+        self.provider = cuda.PROVIDER
+        self.hardware = cuda.gpu_name()
+        self.token_budget = GPU_TOKEN_BUDGET
+
+    def _load_on_cpu(self, bundle: Bundle, threads: int) -> None:
+        self.graphs = []
+        for stage in self.variant.stages:
+            # Looking up embeddings is too little work to share between threads.
+            stage_threads = min(threads, WIDEST) if stage.layers else 1
+            self.graphs.append(cpu.CpuGraph(bundle.path / stage.file, stage_threads))
+        self.provider = cpu.PROVIDER
+        self.hardware = f"CPU, {plural(threads, 'thread')}"
+        self.token_budget = CPU_TOKEN_BUDGET
+
+    def _load_exit(self, bundle: Bundle, settings: Exit) -> _LoadedExit:
+        graph = cpu.CpuGraph(bundle.path / settings.file)
+        place = list(self.variant.answering_stages).index(settings.id)
+        return _LoadedExit(settings, graph, stage=place, reads_tokens="hidden" not in graph.inputs)
 
     def _check_probes(self) -> None:
         expected = np.array(self.variant.probes)
         error = np.linalg.norm(self.probe() - expected) / np.linalg.norm(expected)
-        if not error <= PROBE_TOLERANCE:
+        if not error <= PROBE_TOLERANCE:  # NaN fails too
             raise ModelError(
                 f"This bundle does not give its stored answers on this machine ({self.hardware}; they are "
                 f"{error:.0%} off). Export it again here, or with --precision fp32."

@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
 
-from affineur.arrays import Flags, Ints
 from affineur.bundle import TOKENIZER, Bundle, Moses
-from affineur.engine import excerpt, moses
 from affineur.engine.batch import Batch, starts
-from affineur.engine.excerpt import READ_WHOLE, Excerpt
-from affineur.texts import Text, characters, halves
+from affineur.text import excerpt, moses
+from affineur.text.excerpt import READ_WHOLE, Excerpt
+from affineur.types import Flags, Ints, Text, TruncationSide, characters, halves
 
 GROUP_CHARACTERS = 65_536  # tokenised in one call, whose memory grows with them
 
@@ -37,7 +36,7 @@ class TextEncoder:
         self,
         backend: tokenizers.Tokenizer,
         max_tokens: int,
-        truncation_side: Literal["right", "left"],
+        truncation_side: TruncationSide,
         words: Moses | None,
         *,
         format_1: bool = False,
@@ -48,19 +47,21 @@ class TextEncoder:
         backend.no_padding()
         backend.no_truncation()
         self._max_tokens = max_tokens
-        self._keeps_start = truncation_side == "right"
+        self._truncation_side = truncation_side
         self._favour_first = bool(words) and not format_1  # for the odd token of a pair, whichever is longer
         self._words = words
         self._split_words = moses.word_splitter(words, backend, format_1) if words else None
 
-    def encode(self, texts: Sequence[Text]) -> TokenIds:
+    def encode(self, texts: Sequence[Text], truncation_side: TruncationSide | None = None) -> TokenIds:
+        """Return each text's ids. A long text loses its `truncation_side`, which by default is the model's own."""
+        keep_start = (truncation_side or self._truncation_side) == "right"
         encoded = TokenIds([], [], [])
-        for group, shares in self._groups(texts):
+        for group, shares in self._groups(texts, keep_start):
             for row, encoding in enumerate(self._tokenise(group)):
                 ids, types = encoding.ids, encoding.type_ids
                 overflows = len(ids) > self._max_tokens
                 if overflows:
-                    for surplus in self._surplus(encoding, shares.get(row, (1.0, 1.0))):
+                    for surplus in self._surplus(encoding, shares.get(row, (1.0, 1.0)), keep_start):
                         del ids[surplus], types[surplus]
                 if words := self._words:
                     ids = [number if number < words.vocabulary else words.unknown_id for number in ids]
@@ -69,7 +70,9 @@ class TextEncoder:
                 encoded.truncated.append(overflows or (row in shares and min(shares[row]) < 1))
         return encoded
 
-    def _groups(self, texts: Sequence[Text]) -> Iterator[tuple[list[Text], dict[int, Sequence[float]]]]:
+    def _groups(
+        self, texts: Sequence[Text], keep_start: bool
+    ) -> Iterator[tuple[list[Text], dict[int, Sequence[float]]]]:
         """Yield a few texts at a time, huge ones as excerpts; and by row, the share of each half that those cover."""
         group: list[Text] = []
         shares: dict[int, Sequence[float]] = {}
@@ -77,7 +80,7 @@ class TextEncoder:
         for text in texts:
             length = characters(text)
             if length > READ_WHOLE:
-                parts = [self._excerpt(half) for half in halves(text)]
+                parts = [self._excerpt(half, keep_start) for half in halves(text)]
                 shares[len(group)] = [part.share for part in parts]
                 text = parts[0].text if isinstance(text, str) else (parts[0].text, parts[1].text)
                 length = characters(text)
@@ -88,10 +91,10 @@ class TextEncoder:
                 group, shares, size = [], {}, 0
         yield group, shares
 
-    def _excerpt(self, half: str) -> Excerpt:
+    def _excerpt(self, half: str, keep_start: bool) -> Excerpt:
         if len(half) <= READ_WHOLE:
             return Excerpt(half)
-        part = excerpt.first_part if self._keeps_start else excerpt.last_part
+        part = excerpt.first_part if keep_start else excerpt.last_part
         return part(half, lambda block: self._tokenise([block], framed=False)[0].ids, self._max_tokens)
 
     def _tokenise(self, texts: list[Text], framed: bool = True) -> list[tokenizers.Encoding]:
@@ -99,7 +102,7 @@ class TextEncoder:
             texts = [split(text) if isinstance(text, str) else (split(text[0]), split(text[1])) for text in texts]
         return self._backend.encode_batch_fast(texts, add_special_tokens=framed)
 
-    def _surplus(self, encoding: tokenizers.Encoding, shares: Sequence[float]) -> Iterator[slice]:
+    def _surplus(self, encoding: tokenizers.Encoding, shares: Sequence[float], keep_start: bool) -> Iterator[slice]:
         """Yield the tokens to delete from each half, the last half first."""
         owners = encoding.sequence_ids  # for each token: its half, or None for `<s>` and the like
         counts = [owners.count(0), owners.count(1)]
@@ -108,7 +111,7 @@ class TextEncoder:
         kept = _share_room(counts, room, first_is_longer or self._favour_first)
         for half in (1, 0):
             if extra := counts[half] - kept[half]:
-                start = owners.index(half) + (kept[half] if self._keeps_start else 0)
+                start = owners.index(half) + (kept[half] if keep_start else 0)
                 yield slice(start, start + extra)
 
 
@@ -119,7 +122,20 @@ def _share_room(counts: list[int], room: int, favour_first: bool) -> tuple[int, 
     return first, room - first
 
 
+class Segments(NamedTuple):
+    """Texts as rows of the model. Each text has at least one segment.
+
+    This tokenizer gives each exactly one: its start, or its end, up to the model's limit.
+    """
+
+    batch: Batch
+    truncated: Flags  # [texts]: whether a part of the text is in no segment
+    text_numbers: Ints | None = None  # [segments]: the text of each, unless there is one for each text, in order
+
+
 class Tokenizer:
+    """A bundle's tokenizer, which gives what its graphs read."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._manifest = manifest = bundle.manifest
         backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
@@ -127,15 +143,15 @@ class Tokenizer:
             backend, manifest.max_tokens, manifest.truncation_side, manifest.moses, format_1=manifest.format == 1
         )
 
-    def encode(self, texts: Sequence[Text]) -> tuple[Batch, Flags]:
-        """Return the packed texts, and which of them were truncated."""
-        encoded = self._encoder.encode(texts)
+    def encode(self, texts: Sequence[Text], truncation_side: TruncationSide | None = None) -> Segments:
+        """Cut texts into packed segments. A long text loses its `truncation_side`; by default, the bundle's own."""
+        encoded = self._encoder.encode(texts, truncation_side)
         lengths = np.fromiter(map(len, encoded.ids), np.int32, len(texts))
         tokens = np.empty((lengths.sum(), 3), np.int64)
         tokens[:, 0] = list(chain.from_iterable(encoded.ids))
         tokens[:, 1] = self._positions(tokens[:, 0], lengths)
         tokens[:, 2] = list(chain.from_iterable(encoded.types))
-        return Batch(lengths, tokens, pad_id=self._manifest.pad_id), np.array(encoded.truncated, bool)
+        return Segments(Batch(lengths, tokens, pad_id=self._manifest.pad_id), np.array(encoded.truncated, bool))
 
     def _positions(self, ids: Ints, lengths: Ints) -> Ints:
         offset = self._manifest.position_offset

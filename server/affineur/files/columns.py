@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from affineur.console import note
 from affineur.errors import InputError
 from affineur.files import names
 from affineur.files.names import fold, is_sentence, listing, obvious
 from affineur.files.table import Table
-from affineur.progress import note
-from affineur.texts import Columns
+from affineur.types import Columns
 
 UNSPECIFIED = Columns()
 _CONTAINERS = ("fields", "data", "responses")  # where Jira, Airtable, Label Studio and Argilla put a row's columns

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from affineur.console import note
 from affineur.errors import InputError
-from affineur.progress import note
 
 UTF8 = "utf_8_sig"  # with or without a byte-order mark
 REMEDY = "Save it as UTF-8, or give --encoding, such as cp1252 (Windows), mac_roman, cp850 (MS-DOS) or utf-16-le."

@@ -6,21 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from affineur.console import note
 from affineur.errors import InputError
 from affineur.files import names
-from affineur.files.class_labels import class_numbers
 from affineur.files.columns import UNSPECIFIED
+from affineur.files.formats.class_labels import class_numbers
+from affineur.files.formats.label_studio import was_annotated
 from affineur.files.label_cells import LabelCell, parse_cell
-from affineur.files.label_studio import was_annotated
 from affineur.files.labels import commonest_spellings, model_spellings
 from affineur.files.names import listing, obvious
 from affineur.files.rows import Row, open_rows
 from affineur.files.separators import split_cells
 from affineur.files.table import cell_at
 from affineur.files.writer import write_rows
-from affineur.progress import note
-from affineur.targets import OrderedExamples
-from affineur.texts import Columns, Examples, Text
+from affineur.types import Columns, Examples, Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +69,7 @@ def read_examples(
     written = _named_classes(kept, classes, labels) if classes else _split_labels(source, kept, labels, multi_label)
     resolved = _resolve_labels(source, kept, written, labels, multi_label)
     texts, used = [row.text for row in kept], replace(rows.columns, label=label_column)
-    return OrderedExamples(texts, resolved, used, classes) if classes else Examples(texts, resolved, used)
+    return Examples(texts, resolved, used, classes or ())
 
 
 def _label_cells(row: Row, group: list[str], classes: Sequence[str]) -> list[LabelCell]:

@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from affineur.console import note
 from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED, ColumnFinder
-from affineur.files.formats import read_table
+from affineur.files.formats.detection import read_table
 from affineur.files.names import USUAL, fold
 from affineur.files.rich_text import is_document, plain_text
 from affineur.files.source import open_source
 from affineur.files.table import Cells, as_text, cell_at
-from affineur.progress import note
-from affineur.texts import Columns, Text, text_fault
+from affineur.text.validation import text_problem
+from affineur.types import Columns, Text
 
 JOINER = "\n"
 
@@ -72,7 +73,7 @@ def _text(cells: Cells, first: list[str], second: list[str]) -> tuple[Text | Non
                 parts.append(part)
         halves.append(JOINER.join(parts))
     text: Text = (halves[0], halves[1]) if all(halves) else halves[0]
-    fault = text_fault(text)
+    fault = text_problem(text)
     return (None, f"the text {fault}") if fault else (text, None)
 
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from affineur.bundle.replacing import replacing_file
 from affineur.errors import InputError
-from affineur.files.delimited import write_delimited
-from affineur.files.json_records import write_json, write_json_lines
-from affineur.files.parquet import write_parquet
+from affineur.files.formats.delimited import write_delimited
+from affineur.files.formats.json_records import write_json, write_json_lines
+from affineur.files.formats.parquet import write_parquet
+from affineur.files.formats.workbook import write_workbook
 from affineur.files.source import STANDARD_STREAM
 from affineur.files.table import Cells, Layout
-from affineur.files.workbook import write_workbook
-from affineur.folders import replacing_file
 
 EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
 Write = Callable[[Cells], object]

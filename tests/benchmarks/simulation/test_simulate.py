@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from affineur.active.strategies import STRATEGIES
 from affineur.cli import app
 from affineur.errors import InputError
-from affineur.selection import STRATEGIES
-from affineur.texts import Columns
+from affineur.types import Columns
 from affineur_bench.simulation import fine_tune, tasks
 from affineur_bench.simulation.replay import Plan, replay, study
 from tests import support

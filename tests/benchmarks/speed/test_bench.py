@@ -15,10 +15,12 @@ from affineur_bench.speed.peers import choose_peers, interpreter
 from affineur_bench.speed.processes import Worker
 from tests import support
 
-QUICK = ("--seconds", 0.02, "--turns", 1, "--limit", 40, "--threads", 1, "--environments", support.ROOT)
+QUICK = ("--seconds", 0.02, "--turns", 1, "--limit", 40, "--threads", 1)
 
 
 def bench(*arguments):
+    if "--environments" not in arguments:
+        arguments += ("--environments", support.ROOT)
     return CliRunner().invoke(app, ["bench", *map(str, (*QUICK, *arguments))], catch_exceptions=False).stdout
 
 
@@ -119,7 +121,7 @@ def test_a_random_model_is_exported_in_fp16_for_a_gpu(monkeypatch, tmp_path):
     bundle, _ = shapes.random_model("tiny", "cuda", tmp_path)
     with Classifier(bundle) as classifier:
         assert classifier.bundle.variant("cuda").precision == "fp16"
-        assert 10 < classifier.model.tokenizer.encode(support.texts(200))[0].lengths.mean() < 60
+        assert 10 < classifier.model.tokenizer.encode(support.texts(200)).batch.lengths.mean() < 60
 
 
 def test_without_a_gpu_nothing_is_measured_on_the_cpu_instead():

@@ -28,7 +28,7 @@ def test_a_small_sample_has_the_files_mix_of_lengths(count):
 
 @pytest.mark.parametrize("tokens", [4, 16, 512])
 def test_made_up_texts_have_the_length_asked(workload, classifier, tokens):
-    batch, truncated = classifier.model.tokenizer.encode(workload.of_length(tokens, 8))
+    batch, truncated, _ = classifier.model.tokenizer.encode(workload.of_length(tokens, 8))
     assert np.abs(batch.lengths - tokens).max() <= 1
     assert not truncated.any()
 
@@ -43,7 +43,7 @@ def test_peers_read_the_bundles_tokens_in_sorted_batches(workload, classifier):
     texts = [*support.texts(40), ("Le colis <s>", "est ouvert"), "merci " * 900]
     batches, order = Padder(workload.converted.artefact("checkpoint")).batches(texts, {"tokens": 128})
     rows = [ids[mask > 0] for feeds in batches for ids, mask in zip(*feeds.values(), strict=True)]
-    ours, _ = classifier.model.tokenizer.encode([texts[row] for row in order])
+    ours, *_ = classifier.model.tokenizer.encode([texts[row] for row in order])
     assert np.array_equal(np.concatenate(rows), ours.tokens[:, 0])
     assert list(map(len, rows)) == sorted(map(len, rows), reverse=True)
     assert all(feeds["input_ids"].size <= 128 for feeds in batches[1:])

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from affineur.bundle import read_bundle
 from affineur.cli import app
 from affineur.errors import ConflictError, InputError, NotFoundError
-from affineur_export.retrain.shelf import Shelf
+from affineur_export.retrain.store import Shelf
 from tests import queues, support
 from tests.queues import add, labelled, lease, post, stats
 

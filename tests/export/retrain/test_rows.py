@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from affineur.digests import TextSet
-from affineur.texts import Columns, Examples, duplicate_key
+from affineur.bundle.digests import TextSet
+from affineur.types import Columns, Examples, duplicate_key
 from affineur_export.retrain.rows import Sources, divide, for_calibration
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from affineur.annotation import arrivals, sample, tables
 from affineur.annotation.records import digest, fingerprint
 from affineur.annotation.stats import calibration
-from affineur.digests import TextSet
-from affineur.evaluation import calibration_error, reliability
-from affineur.results import Result
+from affineur.annotation.store import arrivals, sample, tables
+from affineur.bundle.digests import TextSet
+from affineur.evaluation.metrics import calibration_error, reliability
+from affineur.types import Result
 from tests import queues, support
 from tests.queues import add, classify, edited, label, labelled, lease, post, served, settle, stats
 
@@ -194,7 +194,7 @@ def test_the_sample_stays_bounded_and_even_over_long_traffic(bundle, db, monkeyp
     with queues.application(bundle, db, collect=True) as client:
         confident = Result("a", 1, 1, False, False, 1, [], None)
         for start in range(0, 3000, 300):
-            client.service.attendant.collector.offer(texts[start : start + 300], [confident] * 300)
+            client.service.queue_worker.collector.offer(texts[start : start + 300], [confident] * 300)
             served(client).store_collected()
         with served(client).queue.reading() as turn:
             drawn = [int(row.text.split()[-1]) for row in turn.rows(tables.draws.join(tables.texts).select())]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from affineur.annotation import erasure
+from affineur.annotation.store import erasure
 from affineur.errors import NotFoundError
 from tests import queues
 from tests.queues import add, classify, command, label, post, settle, stored_texts

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from affineur.annotation import tables
 from affineur.annotation.collector import OVERHEAD, Collector
-from affineur.annotation.served import TRICKLE
+from affineur.annotation.service import TRICKLE
+from affineur.annotation.store import tables
 from tests import queues, support
 from tests.queues import add, classify, label, labelled, lease, post, served, settle, stats, stored_texts
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from affineur.annotation import learner, shortlist, tables
+from affineur.active import learner
+from affineur.annotation.store import shortlist, tables
 from tests import queues, support
 from tests.queues import add, lease, post, served, settle, stats
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from affineur.annotation import shortlist
+from affineur.annotation.store import shortlist
 from tests import queues, support
 from tests.queues import add, expire, label, labelled, lease, post, stats
 

@@ -7,8 +7,9 @@ import pytest
 import sqlalchemy as sa
 
 from affineur import Classifier
-from affineur.annotation import inference, tables
-from affineur.annotation.served import CHUNK
+from affineur.annotation import inference
+from affineur.annotation.service import CHUNK
+from affineur.annotation.store import tables
 from affineur.bundle import read_bundle, seal
 from affineur.engine.job import Priority
 from affineur.errors import InferenceError
@@ -69,7 +70,7 @@ def test_answers_to_texts_leased_before_a_swap_reach_their_queue(bundle, multi_l
         lease(old)
         add(new, ["Le même id, un autre texte"])
         if not restarted:
-            old.service.attendant.adopt(new.service.classifier)
+            old.service.queue_worker.adopt(new.service.classifier)
         client = new if restarted else old
         answers = [{"id": id_, "label": "compte"} for id_ in ("T-0", "T-1", "T-2")]
         assert post(client, "labels", annotator="ana", labels=answers)["recorded"] == 3
@@ -85,7 +86,7 @@ def test_a_named_queue_that_refuses_the_new_model_still_takes_its_answers(bundle
     with queues.application(bundle, db, name="q") as client, Classifier(multi_label_bundle, threads=1) as other:
         add(client, support.texts(1))
         lease(client)
-        client.service.attendant.adopt(other)
+        client.service.queue_worker.adopt(other)
         assert client.get("/v1/queue/stats").status_code == 409
         assert label(client, "T-0", "compte")["recorded"] == 1
 
@@ -100,9 +101,9 @@ def test_a_calibration_scores_nothing_again_and_keeps_the_audit_figures(unrecord
         after, model = stats(client), client.service.classifier
         assert (after["unscored"], after["audit"]) == (0, before["audit"])
         assert before["model"] != after["model"] == model.version
-        batches = model.load().batches
+        batches = model.pipeline.batch_sizes()
         settle(client)
-        assert model.load().batches == batches
+        assert model.pipeline.batch_sizes() == batches
         with served(client).queue.reading() as turn:
             margins = turn.values(sa.select(tables.scores.c.margin).order_by(tables.scores.c.text_id))
         assert margins == pytest.approx([result.margin for result in model.classify(texts, "full")], abs=0.01)

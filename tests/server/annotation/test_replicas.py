@@ -3,9 +3,10 @@
 import threading
 
 from affineur import Classifier
-from affineur.annotation import attendant, intake
+from affineur.annotation import worker
 from affineur.annotation.records import Item, traffic
-from affineur.annotation.served import CHUNK
+from affineur.annotation.service import CHUNK
+from affineur.annotation.store import intake
 from tests import queues, support
 from tests.queues import add, lease, served, settle, stats
 
@@ -58,12 +59,12 @@ def test_the_old_model_takes_the_queue_back_when_the_new_one_has_no_server(bundl
 
 
 def test_a_stop_does_not_wait_for_a_database_that_is_held(plain_bundle, db, monkeypatch, caplog):
-    monkeypatch.setattr(attendant, "STOP_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "STOP_SECONDS", 0.1)
     with queues.application(plain_bundle, db) as other, queues.application(plain_bundle, db, collect=True) as client:
         stats(client)
         queues.classify(client, ["Bonjour"])
         with served(other).queue.writing():
-            client.service.attendant.stop()
+            client.service.queue_worker.stop()
             assert "does not answer" in caplog.text
         support.until(lambda: all(thread.name != "affineur-queue-stop" for thread in threading.enumerate()))
 
@@ -73,7 +74,7 @@ def test_an_adopted_model_keeps_the_queue_of_its_task_and_only_that(bundle, plai
         add(client, support.texts(20))
         for path, pending in ((plain_bundle, 20), (multi_label_bundle, 0), (bundle, 20)):
             with Classifier(path, threads=1) as classifier:
-                client.service.attendant.adopt(classifier)
+                client.service.queue_worker.adopt(classifier)
                 settle(client)
                 figures = stats(client)
                 assert (figures["model"], figures["pending"], figures["unscored"]) == (classifier.version, pending, 0)

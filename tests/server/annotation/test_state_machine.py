@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from affineur import Classifier
-from affineur.annotation import labels, tables
 from affineur.annotation.collector import Collector
 from affineur.annotation.options import QueueOptions
-from affineur.annotation.queue import Queue, on_lease
 from affineur.annotation.records import Answer, Item, digest
-from affineur.annotation.served import ServedQueue
+from affineur.annotation.service import QueueService
+from affineur.annotation.store import labels, tables
+from affineur.annotation.store.queue import Queue, on_lease
 from affineur.errors import ConflictError, NotFoundError
 from tests import queues, support
 
@@ -95,7 +95,7 @@ class Operations(RuleBasedStateMachine):
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         db = self.stack.enter_context(queues.empty_database(kind, folder))
         self.options = QueueOptions(db, capacity=CAPACITY)
-        self.replicas = [ServedQueue(self.options, classifiers[0], Collector()) for _ in range(2)]
+        self.replicas = [QueueService(self.options, classifiers[0], Collector()) for _ in range(2)]
         self.queue_ids = {self.current}
         self.expected = defaultdict(Expected)  # by queue and text
         self.erased = set()  # and not seen since
@@ -258,7 +258,7 @@ class Operations(RuleBasedStateMachine):
             old.store_collected()
             old.resign()
         old.close()
-        self.replicas[at] = ServedQueue(self.options, old.classifier, Collector())
+        self.replicas[at] = QueueService(self.options, old.classifier, Collector())
         assert self.replicas[at].queue.id == before
 
     @invariant()

@@ -13,10 +13,10 @@ import pytest
 import uvicorn
 
 from affineur.annotation.options import QueueOptions
-from affineur.api import encoding, gateway, sending
+from affineur.api import encoding, middleware, sending
 from affineur.api.server import configure
-from affineur.api.service import Service
-from affineur.api.settings import Settings
+from affineur.serving.service import Service
+from affineur.serving.settings import Settings
 from tests import queues, support
 
 VECTORS = {"texts": ["colis"] * 1000}  # an answer of 0.7 MB
@@ -45,10 +45,10 @@ def wide(built, tmp_path_factory):
     ],
 )
 def test_over_a_million_scores_are_refused_before_any_work(wide, path, body):
-    batches = wide.service.classifier.load().batches
+    batches = wide.service.classifier.pipeline.batch_sizes()
     answer = wide.post(path, json=body)
     assert (answer.status_code, "1,000,000 scores" in answer.text) == (413, True)
-    assert wide.service.classifier.load().batches == batches
+    assert wide.service.classifier.pipeline.batch_sizes() == batches
 
 
 def test_only_the_scores_that_are_listed_count(wide, monkeypatch):
@@ -117,7 +117,7 @@ def padded(size):
 
 
 def test_a_body_that_stalls_gets_a_408(serve, monkeypatch):
-    monkeypatch.setattr(gateway, "BODY_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(middleware, "BODY_PAUSE_SECONDS", 0.2)
     with serve() as client:
         for path in ("/v1/classify", "/v1/embed"):
             with call(client, f"POST {path}", padded(20_000), missing=1).makefile("rb") as answer:
@@ -125,7 +125,7 @@ def test_a_body_that_stalls_gets_a_408(serve, monkeypatch):
 
 
 def test_large_bodies_share_a_budget_that_small_ones_do_not_need(serve, monkeypatch):
-    monkeypatch.setattr(gateway, "MAX_HELD_BYTES", 50_000)
+    monkeypatch.setattr(middleware, "MAX_HELD_BYTES", 50_000)
     with serve() as client:
 
         def status(size):
@@ -140,7 +140,7 @@ def test_large_bodies_share_a_budget_that_small_ones_do_not_need(serve, monkeypa
 
 
 def test_unread_answers_share_a_budget_that_small_ones_do_not_need(serve, monkeypatch):
-    monkeypatch.setattr(gateway, "MAX_UNREAD_BYTES", 1_500_000)
+    monkeypatch.setattr(middleware, "MAX_UNREAD_BYTES", 1_500_000)
     with serve() as client:
         idle = []
         for status in (b"200", b"200", b"429"):

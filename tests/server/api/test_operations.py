@@ -15,10 +15,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from affineur import Classifier
-from affineur.api import health
+from affineur.api.routes import health
 from affineur.bundle import Bundle, read_bundle, write_manifest
-from affineur.labelled import recalibrate
-from affineur.texts import Columns, Examples
+from affineur.evaluation.held_out import recalibrate
+from affineur.types import Columns, Examples
 from tests import queues, support
 
 ONE, JSON = {"texts": ["Mon colis est perdu"]}, {"content-type": "application/json"}
@@ -61,7 +61,7 @@ def test_readiness_fails_while_inference_is_failing_stuck_or_dead(plain_bundle, 
         classifier.submit(["colis"])
         support.until(lambda: "stuck" in client.get("/health/ready").text)
         release.set()
-        classifier.close()
+        client.service.registry.scheduler.close()
         assert client.get("/health/live").status_code == 503
 
 

@@ -11,7 +11,7 @@ from affineur.bundle import read_bundle
 from affineur.engine import cuda
 from affineur.engine.tokenizer import Tokenizer
 from affineur.errors import DeviceError
-from affineur.probabilities import softmax
+from affineur.tasks import softmax
 from affineur_export.export import Options, export
 from tests import support
 
@@ -27,14 +27,14 @@ def half(built, checkpoint):
 @pytest.fixture(scope="module")
 def on_cpu(half):
     """The fp16 graph on the CPU provider, its tokenizer, and a bound run for each bucket seen so far."""
-    session = ort.InferenceSession(half / "stage-3.onnx", providers=["CPUExecutionProvider"])
+    session = ort.InferenceSession(half / "encoder.onnx", providers=["CPUExecutionProvider"])
     return session, Tokenizer(read_bundle(half)), {}
 
 
 @given(st.lists(st.sampled_from([*support.texts(60), "a"]), min_size=1, max_size=8))
 def test_a_batch_padded_to_its_bucket_and_bound_gives_the_same_answers(on_cpu, texts):
     session, tokenizer, bound = on_cpu
-    batch = tokenizer.encode(texts)[0]
+    batch = tokenizer.encode(texts).batch
     feeds, bucket = batch.feeds(value.name for value in session.get_inputs()), cuda.bucket_for(batch, cuda.BUCKETS)
     padded = cuda.pad_to_bucket(feeds, bucket)
     if bucket not in bound:
@@ -48,7 +48,7 @@ def test_a_batch_padded_to_its_bucket_and_bound_gives_the_same_answers(on_cpu, t
     ("texts", "words", "bucket"), [(1, 14, (1, 16)), (1, 15, (1, 32)), (2, 5, (8, 16)), (33, 5, None), (2, 300, None)]
 )
 def test_a_batch_takes_the_smallest_bucket_that_holds_it(on_cpu, texts, words, bucket):
-    assert cuda.bucket_for(on_cpu[1].encode([" ".join(["colis"] * words)] * texts)[0], cuda.BUCKETS) == bucket
+    assert cuda.bucket_for(on_cpu[1].encode([" ".join(["colis"] * words)] * texts).batch, cuda.BUCKETS) == bucket
 
 
 def test_a_cpu_bundle_says_how_to_export_for_a_gpu(bundle):

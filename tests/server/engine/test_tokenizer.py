@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from affineur.engine.tokenizer import GROUP_CHARACTERS, TextEncoder
-from affineur.texts import halves
-from affineur_export.tokenizer import engine_tokenizer, moses_settings, structural_tokens
+from affineur.types import halves
+from affineur_export.checkpoint.tokenizer import engine_tokenizer, moses_settings, structural_tokens
 from tests import support, vocabularies
 
 KINDS = {

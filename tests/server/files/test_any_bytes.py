@@ -22,7 +22,8 @@ from hypothesis import strategies as st
 
 from affineur.errors import AffineurError
 from affineur.files import open_rows, read_examples, write_rows
-from affineur.texts import Columns, text_fault
+from affineur.text.validation import text_problem
+from affineur.types import Columns
 
 fuzzed = settings(
     max_examples=int(os.environ.get("AFFINEUR_TEST_EXAMPLES", "20")),
@@ -147,14 +148,14 @@ def at_most_one_clear_error(path):
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
-    monkeypatch.setattr("affineur.files.parquet._GROUP_ROWS", 2)
+    monkeypatch.setattr("affineur.files.formats.parquet._GROUP_ROWS", 2)
 
     def read(data, suffix, content):
         (path := tmp_path / f"in{suffix}").write_bytes(content)
         columns = data.draw(COLUMNS)
         with at_most_one_clear_error(path):
             examples = read_examples(path, columns, multi_label=data.draw(st.booleans()))
-            assert not any(map(text_fault, examples.texts))
+            assert not any(map(text_problem, examples.texts))
         copy = tmp_path / data.draw(st.sampled_from(["out.jsonl", "out.csv", "out.parquet", "out.xlsx"]))
         with (
             at_most_one_clear_error(path),

@@ -2,7 +2,7 @@ import pytest
 
 from affineur.errors import InputError
 from affineur.files import open_rows, read_examples, read_texts
-from affineur.texts import Columns
+from affineur.types import Columns
 
 MAIL = "Objet,Corps, CATEGORIE ,équipe\nPanne,Rien ne va,bug,n1\n,Sans objet,autre,n2\n"
 JOINED = Columns(("Objet", "Corps"))

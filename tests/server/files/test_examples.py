@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from affineur.errors import InputError
 from affineur.files import read_examples, write_examples
-from affineur.targets import class_names
-from affineur.texts import Columns, Examples
+from affineur.files.class_order import class_names
+from affineur.types import Columns, Examples
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from affineur.errors import InputError
 from affineur.files import open_rows, read_examples, read_texts
-from affineur.texts import Columns
+from affineur.types import Columns
 
 TEXTS = ["Mon colis est perdu.", "Bonjour, on m'a pris 12,50 € de trop", "Merci"]
 

@@ -12,7 +12,7 @@ import pytest
 
 from affineur.errors import InputError
 from affineur.files import Layout, open_rows, read_texts, write_rows
-from affineur.files.workbook import write_workbook
+from affineur.files.formats.workbook import write_workbook
 
 EXTENSIONS = ["csv", "tsv", "json", "jsonl", "xlsx", "parquet"]
 

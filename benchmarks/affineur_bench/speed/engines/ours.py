@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from affineur.choices import Depth, Device
 from affineur.classifier import Classifier
+from affineur.types import Depth, Device
 
 from .worker import Settings, Text
 

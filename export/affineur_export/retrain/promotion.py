@@ -1,0 +1,91 @@
+"""Whether a new bundle may replace the current one, and why."""
+
+from dataclasses import dataclass
+
+from affineur.stats.intervals import lower_bound, paired_lower_bound, significantly_worse
+from affineur.types import Flags
+from affineur_export.retrain.performance import Performance
+
+CONFIDENCE = 0.9
+ACCURACY_TOLERANCE = 0.02
+AUTOMATION_TOLERANCE = 0.05  # of all rows
+SLOWDOWN_TOLERANCE = 1.5  # two exports of one model differ by up to a quarter
+
+
+@dataclass(frozen=True)
+class Verdict:
+    passed: bool
+    explanation: str
+
+
+def judge(new: Performance, old: Performance, rival: str, target_error: float) -> Verdict:
+    """Compare two models on the same held-out rows: by accuracy, by the share that they automate, and by speed."""
+    rows = len(new.right)
+    gained, lost = _discordant(new.right, old.right)
+    bound = paired_lower_bound(gained, lost, rows, CONFIDENCE)
+    accurate = bound > -ACCURACY_TOLERANCE
+    figures = [
+        f"On {rows:,} held-out rows: {new.right.mean():.1%} right with the new model, {old.right.mean():.1%} with "
+        f"{rival} ({gained:,} rows gained, {lost:,} lost).",
+        f"With {CONFIDENCE:.0%} confidence the difference is at least {100 * bound:+.1f} points, which is "
+        f"{'above' if accurate else 'not above'} {-100 * ACCURACY_TOLERANCE:.0f}.",
+        f"Automated: {_automation(new)} with the new model, {_automation(old)} with {rival}.",
+        f"Speed: {new.texts_per_second:,.0f} texts a second with the new model"
+        + (f", {old.texts_per_second:,.0f} with {rival}." if old.texts_per_second else "."),
+    ]
+    found = [
+        None if accurate else _accuracy_objection(gained, lost, rows),
+        _automation_objection(new, old, target_error),
+        _speed_objection(new, old),
+    ]
+    objections = [objection for objection in found if objection]
+    return Verdict(not objections, "\n".join(figures + objections))
+
+
+def _discordant(new: Flags, old: Flags) -> tuple[int, int]:
+    """Count the rows that only the new model has, and those that only the old one has."""
+    return int((new & ~old).sum()), int((old & ~new).sum())
+
+
+def _automation(model: Performance) -> str:
+    if not model.automated.any():
+        return "none"
+    return f"{model.automated.mean():.1%} ({1 - model.right[model.automated].mean():.1%} of them wrong)"
+
+
+def _accuracy_objection(gained: int, lost: int, rows: int) -> str:
+    if not significantly_worse(lost, gained, CONFIDENCE):
+        for factor in (2, 3, 5, 10, 20, 50, 100, 200):
+            if paired_lower_bound(gained * factor, lost * factor, rows * factor, CONFIDENCE) > -ACCURACY_TOLERANCE:
+                return (
+                    f"The rows are too few to tell: at these rates, about {rows * factor:,} would do. "
+                    "Label more, or compare on a file with --data."
+                )
+    return "The new model seems worse. Check --train and --base, then the latest labels."
+
+
+def _automation_objection(new: Performance, old: Performance, target_error: float) -> str | None:
+    if _over_target(old, target_error):  # what it automates cannot be acted on, so it sets no bar
+        return None
+    if _over_target(new, target_error):
+        return f"Over {target_error:.1%} of the new model's automated answers are wrong. Label more audit texts."
+    gained, lost = _discordant(new.automated, old.automated)
+    if old.automated.any() and not new.automated.any():
+        return "The new model automates nothing. It needs more labels that were drawn at random, to calibrate on."
+    if lost - gained > AUTOMATION_TOLERANCE * len(new.automated) and significantly_worse(lost, gained, CONFIDENCE):
+        return "The new model would send more texts to review. More audit labels would let it certify more."
+    return None
+
+
+def _over_target(model: Performance, target_error: float) -> bool:
+    mistakes = int((model.automated & ~model.right).sum())
+    return lower_bound(mistakes, int(model.automated.sum()), CONFIDENCE) > target_error
+
+
+def _speed_objection(new: Performance, old: Performance) -> str | None:
+    if not (new.texts_per_second and old.texts_per_second):
+        return None
+    slowdown = old.texts_per_second / new.texts_per_second
+    if slowdown <= SLOWDOWN_TOLERANCE:
+        return None
+    return f"The new model is {slowdown:.1f} times as slow. Check --base, and that export kept int8 and its exits."

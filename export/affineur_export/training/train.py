@@ -1,0 +1,100 @@
+"""Labelled texts -> an ordinary transformers checkpoint, with rows held out for calibration."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from affineur.bundle.digests import TextSet
+from affineur.bundle.replacing import replacing_folder
+from affineur.console import note
+from affineur.errors import InputError
+from affineur.files import write_examples
+from affineur.files.class_order import class_names
+from affineur.tasks import MultiLabel, SingleLabel
+from affineur.types import Examples, duplicate_key
+from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE, checkpoint_files, read_record, write_record
+from affineur_export.checkpoint.loading import load_base
+from affineur_export.training.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, fine_tune, fit_head
+
+HELD_OUT_SHARE = 0.15
+MIN_ROWS = 10
+NO_TEXTS = TextSet()
+
+
+def train(
+    examples: Examples,
+    base: str,
+    out: Path,
+    *,
+    freeze: bool = False,
+    epochs: int | None = None,
+    multi_label: bool = False,
+    seed: int = 0,
+    reserved: TextSet = NO_TEXTS,
+    write_rows: bool = True,
+) -> Epoch:
+    """Fine-tune `base`, write it to `out` beside the rows it did and did not see, and return its best epoch.
+
+    The `reserved` texts are held out before any other. Without `write_rows`, the folder holds no text.
+    """
+    labels = class_names(examples)
+    if len(labels) < 2:
+        raise InputError(f"Training needs at least two different labels, and the file has {labels}.")
+    task = MultiLabel(labels) if multi_label else SingleLabel(labels)
+    known = read_record(base).learnt
+    split = hold_out(examples, seed, known, reserved)
+    if len(examples.texts) < MIN_ROWS or not split.held_out:
+        raise InputError(
+            f"Training needs at least {MIN_ROWS} different texts, and several for a label that --base has not "
+            f"learnt; the file has {len(examples.texts)} rows and {len(labels)} labels. Is --label-column right?"
+        )
+    with replacing_folder(out, checkpoint_files) as folder:
+        torch.manual_seed(seed)
+        checkpoint = load_base(base, labels, multi_label)
+        device = checkpoint.model.device
+        note(
+            f"Training on {len(split.train):,} rows, {len(split.held_out):,} held out, {len(labels)} labels ({device})"
+        )
+        targets = torch.from_numpy(task.encode(examples.labels)).to(device)
+        fit, default_epochs = (fit_head, FROZEN_EPOCHS) if freeze else (fine_tune, FULL_EPOCHS)
+        rows = checkpoint.encode(examples.texts)
+        best = fit(checkpoint, rows, targets.float() if multi_label else targets, split, epochs or default_epochs, seed)
+        checkpoint.config.affineur_columns = asdict(examples.columns)
+        checkpoint.model.save_pretrained(folder)
+        checkpoint.tokenizer.save_pretrained(folder)
+        learnt = examples.subset(split.train)
+        if write_rows:
+            write_examples(folder / TRAIN_FILE, learnt)
+            write_examples(folder / HELD_OUT_FILE, examples.subset(split.held_out))
+        write_record(folder, base, known | TextSet.of(learnt.texts))
+    return best
+
+
+def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved: TextSet = NO_TEXTS) -> Split:
+    """Split at random within each label. Copies of a text stay together, and each label keeps a training row.
+
+    Texts `known` to the base model are never held out: they would flatter its calibration. The `reserved` ones are,
+    even past the usual share, and others only fill what is left of it.
+    """
+    is_reserved = reserved.holds(examples.texts)
+    copies: dict[str, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(~known.holds(examples.texts)).tolist():
+        copies[duplicate_key(examples.texts[row])].append(row)
+    by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+    for rows in copies.values():
+        by_label[examples.labels[rows[0]][:1]].append(rows)
+    rng = np.random.default_rng(seed)
+    held_out: list[int] = []
+    quota = 0.0  # carried from label to label, so that rounding does not add up
+    for groups in by_label.values():
+        quota += HELD_OUT_SHARE * sum(map(len, groups))
+        shuffled = [groups[at] for at in rng.permutation(len(groups))]
+        _, *candidates = sorted(shuffled, key=lambda rows: bool(is_reserved[rows[0]]))  # the first one trains
+        held_out += [row for rows in candidates if is_reserved[rows[0]] for row in rows]
+        for rows in candidates:
+            if not is_reserved[rows[0]] and len(held_out) + len(rows) <= round(quota):
+                held_out += rows
+    return Split(sorted(set(range(len(examples.texts))) - set(held_out)), sorted(held_out))

@@ -1,0 +1,1 @@
+"""Checking that a bundle answers as its checkpoint does."""

@@ -1,0 +1,1 @@
+"""Active learning: which texts are most worth labelling. Pure functions on arrays."""

@@ -1,0 +1,1 @@
+"""Other programs' protocols, answered by the same classifier and the same queue."""

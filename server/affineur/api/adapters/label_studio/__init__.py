@@ -1,0 +1,1 @@
+"""Affineur as Label Studio's ML backend and webhook."""

@@ -1,0 +1,1 @@
+"""Affineur's own routes, with one module for each resource."""

@@ -1,0 +1,1 @@
+"""Classifying and ranking whole files, in bounded memory."""

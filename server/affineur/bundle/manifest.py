@@ -1,0 +1,209 @@
+"""The schema of `manifest.json`, which describes a bundle and hashes its files. docs/bundle.md explains the fields."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from affineur.bundle.digests import TextSet
+from affineur.stats.thresholds import Review
+from affineur.types import DEFAULT_TARGET_ERROR, Columns, Depth, Device, Floats, Precision, TaskName, TruncationSide
+
+FORMAT = 2
+MARGIN_EDGES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)  # upper edges; the last bin has none
+
+PROBES = ("Bonjour, où en est ma commande ?", "I was charged twice this month.", "merci")
+"""Made-up texts whose answers are stored at export and checked at load."""
+
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+
+StageId = str
+"""The name of a stage or of an exit, such as `layer-3` or `student`.
+
+Format 1 stores none: there, the id is the number of layers, and is left out again when the manifest is written.
+"""
+
+
+class Record(BaseModel):
+    """A part of the manifest. An unknown field is refused, since ignoring it could give wrong answers."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+
+def added(default: Any) -> Any:
+    """Declare a field that format 1 lacks. It is left out while it has its default, so older versions do not change."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+class Exit(Record):
+    """A small model that answers for a text when its uncalibrated margin reaches `threshold`."""
+
+    id: StageId = Field(exclude_if=str.isdigit)
+    file: FileName
+    threshold: float
+    max_tokens: int  # a longer text is unlike any that it learnt from, and goes on
+
+
+class Stage(Record):
+    """One graph of the chain. After it, a text has been through `layers` layers."""
+
+    id: StageId = Field(exclude_if=str.isdigit)
+    file: FileName
+    layers: int
+    exit: Exit | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_format_1(cls, stored: Any) -> Any:
+        if not isinstance(stored, dict) or "id" in stored:
+            return stored
+        name = {"id": str(stored.get("layers"))}
+        if isinstance(stored.get("exit"), dict):
+            stored = stored | {"exit": stored["exit"] | name}
+        return stored | name
+
+
+class Profile(Record):
+    """Counts of a model's answers, which drift is measured against."""
+
+    labels: list[int]  # by the likeliest
+    margins: list[int]  # in the bins of MARGIN_EDGES
+    review: list[int]  # not flagged, flagged
+
+    @classmethod
+    def of(cls, label_counts: Sequence[int], margins: ArrayLike, flagged: int) -> Self:
+        """Count some answers, given how many got each label, their margins, and how many need review."""
+        bins = np.searchsorted(MARGIN_EDGES, np.asarray(margins))
+        margin_counts = np.bincount(bins, minlength=len(MARGIN_EDGES) + 1)
+        unflagged = sum(label_counts) - flagged
+        return cls(labels=list(label_counts), margins=margin_counts.tolist(), review=[unflagged, flagged])
+
+    @property
+    def review_rate(self) -> float:
+        """The share of the answers that need review."""
+        return self.review[1] / sum(self.review)
+
+
+class Source(Record):
+    """Where a labelled file was, and how it was read."""
+
+    path: str
+    columns: Columns
+
+
+class Calibration(Record):
+    """What turns logits into probabilities that can be trusted, and into `needs_review`."""
+
+    temperatures: dict[StageId, list[float]] = {}  # one value, or one for each label of a multi-label task
+    review: dict[Depth, Review]
+    target_error: float = DEFAULT_TARGET_ERROR
+    rows: int = 0
+    texts: TextSet = added(TextSet())  # that fitted it
+    source: Source | None = added(None)  # where `retrain` finds them again
+    data_hash: str | None = None  # format 1 has this in place of `texts`: the sum of their digests
+    profiles: dict[Depth, Profile] = {}
+
+
+class Checks(Record):
+    """What export measured against the reference model. Agreements are shares of texts."""
+
+    texts: int
+    agreement: float  # near-ties left out
+    raw_agreement: float
+    largest_gap: float  # between two probabilities
+    decisions: list[str] = []  # what was kept, and why
+
+
+class Variant(Record):
+    """The model as one device runs it."""
+
+    precision: Precision
+    stages: list[Stage]
+    calibration: Calibration
+    probes: list[list[float]] = []
+    checks: Checks | None = None
+
+    @property
+    def answering_stages(self) -> dict[StageId, int]:
+        """The ids of all that can answer for a text, each with its layers: the exits in order, then the last stage."""
+        exits = {stage.exit.id: stage.layers for stage in self.stages if stage.exit}
+        return exits | {self.stages[-1].id: self.stages[-1].layers}
+
+    @property
+    def temperatures(self) -> Floats:
+        """A row of temperatures for each of `answering_stages`. The last row is full depth's."""
+        return temperature_table(self.calibration.temperatures, list(self.answering_stages))
+
+
+class Moses(Record):
+    """FlauBERT's words are split by Moses before BPE. A piece past the model's `vocabulary` is unknown."""
+
+    lowercase: bool
+    vocabulary: int
+    unknown_id: int
+
+
+class Provenance(Record):
+    """Where a bundle comes from. None of it changes an answer."""
+
+    ancestors: list[str] = []  # the ids of its checkpoint, and of the bundles that it replaced
+    base: str | None = None  # the pretrained encoder: a Hub id or a folder
+    learnt: TextSet = TextSet()  # the texts that trained it
+
+
+class Manifest(Record):
+    """All that a bundle says about itself."""
+
+    format: int = FORMAT
+    route: Literal["packed", "padded"]
+    family: str
+    task: TaskName
+    labels: list[str]
+    label_thresholds: list[float] = []  # multi-label: the uncalibrated probability from which each label applies
+    max_tokens: int
+    truncation_side: TruncationSide = added("right")
+    pad_id: int
+    position_offset: int = 0
+    moses: Moses | None = None
+    columns: Columns = Columns()
+    variants: dict[Device, Variant]
+    files: dict[FileName, str] = {}  # SHA-256
+    provenance: Provenance = added(Provenance())
+
+    @property
+    def version(self) -> str:
+        """A hash of whatever can change an answer."""
+        calibration = {"rows", "texts", "source", "data_hash", "profiles"}
+        variant = {"probes": True, "checks": True, "calibration": calibration}
+        inert: Any = {"provenance": True, "variants": {"__all__": variant}}
+        return hashlib.sha256(self.model_dump_json(exclude=inert).encode()).hexdigest()[:16]
+
+    @property
+    def weights(self) -> str:
+        """A hash of the files and the labels, and so of the logits. A new calibration leaves it alone."""
+        return hashlib.sha256("\0".join([*sorted(self.files.values()), *self.labels]).encode()).hexdigest()[:16]
+
+    @property
+    def lineage(self) -> list[str]:
+        """The ids of the weights and of their ancestors. Two bundles are related if their lineages share one."""
+        return [self.weights, *self.provenance.ancestors]
+
+
+def device_for(precision: Precision) -> Device:
+    """Return the device that graphs of this precision are written for."""
+    return "cuda" if precision == "fp16" else "cpu"
+
+
+def temperature_table(temperatures: Mapping[StageId, list[float]], stage_ids: Sequence[StageId]) -> Floats:
+    """Return a row of temperatures for each stage: [stages, 1], or [stages, labels] in a multi-label task.
+
+    A stage that was not calibrated gets 1, which leaves its logits alone.
+    """
+    width = max(map(len, temperatures.values()), default=1)
+    table = np.ones((len(stage_ids), width))
+    for row, stage_id in enumerate(stage_ids):
+        table[row] = temperatures.get(stage_id, 1.0)
+    return table

@@ -1,0 +1,62 @@
+"""The one place where a model's logits become calibrated results."""
+
+import numpy as np
+
+from affineur.bundle import Variant
+from affineur.engine.scores import Scores
+from affineur.tasks import Task
+from affineur.types import Candidate, Flags, Floats, Ints, Result
+
+
+class Postprocessor:
+    """Applies a variant's calibration to scores. Each text gets the temperature of the stage that answered it."""
+
+    def __init__(self, task: Task, variant: Variant) -> None:
+        self._task = task
+        self._temperatures = variant.temperatures
+        self._review = variant.calibration.review
+
+    def calibrate(self, scores: Scores) -> tuple[Floats, Floats]:
+        """Return calibrated probabilities [texts, classes] and margins [texts]."""
+        temperatures = self._temperatures[scores.stages]
+        probabilities = self._task.probabilities(scores.logits, temperatures)
+        return probabilities, self._task.margins(probabilities, temperatures)
+
+    def needs_review(self, scores: Scores, margins: Floats) -> Flags:
+        """Say which texts a person should check, by the threshold of the depth at which they ran."""
+        return self._review["adaptive" if scores.adaptive else "full"].flags(margins)
+
+    def results(self, scores: Scores, top_k: int) -> list[Result]:
+        """Return each text's result, with its `top_k` likeliest labels."""
+        probabilities, margins = self.calibrate(scores)
+        order = (-probabilities).argsort(1, kind="stable")
+        by_text = zip(
+            self._candidates(probabilities, order[:, :top_k]),
+            margins.tolist(),
+            self.needs_review(scores, margins).tolist(),
+            scores.truncated.tolist(),
+            scores.layers.tolist(),
+            self._task.applying_labels(scores.logits, order),
+            strict=True,
+        )
+        return [
+            Result(
+                label=top[0].label,
+                probability=top[0].probability,
+                margin=margin,
+                needs_review=needs_review,
+                truncated=truncated,
+                layers=layers,
+                top=top,
+                labels=labels,
+            )
+            for top, margin, needs_review, truncated, layers, labels in by_text
+        ]
+
+    def _candidates(self, probabilities: Floats, best: Ints) -> list[list[Candidate]]:
+        labels = self._task.labels
+        best_probabilities = probabilities[np.arange(len(best))[:, None], best]
+        return [
+            [Candidate(labels[number], value) for number, value in zip(numbers, values, strict=True)]
+            for numbers, values in zip(best.tolist(), best_probabilities.tolist(), strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""A bundle on labelled texts: calibrating it, measuring it, and reporting on it."""

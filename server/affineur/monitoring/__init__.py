@@ -1,0 +1,1 @@
+"""What a server counts about its requests and its predictions, and how far those have drifted."""

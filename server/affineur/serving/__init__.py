@@ -1,0 +1,1 @@
+"""The life of a server's models: loading, reloading, settings and logs. Nothing here knows HTTP."""

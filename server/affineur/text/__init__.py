@@ -1,0 +1,1 @@
+"""Work on texts themselves, before any model reads them."""
