@@ -14,7 +14,7 @@ from rich.progress import TaskID
 
 from affineur.active.strategies import Pool
 from affineur.classifier import Classifier
-from affineur.console import note, progress_bar
+from affineur.console import note, plural, progress_bar
 from affineur.engine.scores import Scores
 from affineur.errors import InputError
 from affineur.files import STANDARD_STREAM, Row, Rows, Write, open_rows, write_rows
@@ -129,7 +129,7 @@ def open_run(
     for problem, count in run.problems.items():
         note(f"{rows.source}: {count:,} of its rows got no label, because {problem}.")
     if not printed:
-        note(f"Wrote {run.written:,} rows to {out}; {run.flagged:,} need review.")
+        note(f"Wrote {plural(run.written, 'row')} to {out}; {plural(run.flagged, 'needs', 'need')} review.")
 
 
 def _added_columns(taken: list[str], multi_label: bool, ranking: bool) -> dict[str, str]:

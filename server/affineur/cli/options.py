@@ -19,7 +19,9 @@ TextColumnOption = Annotated[
 ]
 PairColumnOption = Annotated[str | None, typer.Option(help="The column of each pair's second text.")]
 LabelColumnOption = Annotated[str | None, typer.Option(help="The column of the labels.")]
-TARGET_ERROR = typer.Option(min=0.001, max=0.5, help="The share of mistakes allowed among texts that are not flagged.")
+TARGET_ERROR = typer.Option(
+    min=0.001, max=0.5, help="At most this share of the texts that are not flagged are wrong, with 90% confidence."
+)
 
 
 def _assume_encoding(context: typer.Context, encoding: str | None) -> str | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from affineur.console import plural
 from affineur.evaluation.html import page, section, table
 from affineur.evaluation.metrics import Bin, Evaluation
 
@@ -35,15 +36,17 @@ def headline(evaluation: Evaluation) -> dict[str, str]:
 
 
 def _overlap(evaluation: Evaluation) -> dict[str, str]:
-    """Say which rows the bundle has met before, and which figures they flatter."""
+    """Say which rows the bundle has met before, and which figures they make look better than they are."""
     lines = {}
     if evaluation.training_rows:
-        others = evaluation.accuracy_unseen
-        rest = "" if others is None else f"; accuracy on the others is {others:.2%}"
-        lines["Seen in training"] = f"{evaluation.training_rows:,}, which flatter every figure{rest}"
+        remark = f"{plural(evaluation.training_rows, 'text')}, so every figure is optimistic"
+        if evaluation.accuracy_unseen is not None:
+            remark += f"; accuracy on the others is {evaluation.accuracy_unseen:.2%}"
+        lines["Seen in training"] = remark
     if evaluation.calibration_rows:
-        also = "; their probabilities are cross-fitted" if evaluation.cross_fitted else " and the probabilities"
-        lines["Seen in calibration"] = f"{evaluation.calibration_rows:,}, which flatter the error without review{also}"
+        remark = f"{plural(evaluation.calibration_rows, 'text')}, so the error without review is optimistic"
+        remark += "; the probabilities are cross-fitted" if evaluation.cross_fitted else ", as are the probabilities"
+        lines["Seen in calibration"] = remark
     return lines
 
 

@@ -1,19 +1,25 @@
 """A bundle's checks and calibration, in words."""
 
 from affineur.bundle import Bundle, Variant
+from affineur.console import plural
+from affineur.stats.thresholds import CONFIDENCE
 
 
 def summarise(bundle: Bundle) -> str:
-    manifest, variant = bundle.manifest, bundle.variant("cpu")
+    """Describe a bundle that was just written: what it is, how it compares with its checkpoint, and its calibration."""
+    manifest = bundle.manifest
+    variant = bundle.variant("cpu")
     megabytes = sum((bundle.path / name).stat().st_size for name in manifest.files) / 1e6
+    layers = plural(variant.stages[-1].layers, "layer")
+    labels = plural(len(manifest.labels), "label")
     lines = [
-        f"Wrote {bundle.path}: {manifest.family}, {variant.stages[-1].layers} layers, {len(manifest.labels)} labels, "
-        f"{variant.precision}, {megabytes:.0f} MB, version {bundle.version}."
+        f"Wrote {bundle.path}: {manifest.family}, {layers}, {labels}, {variant.precision}, {megabytes:.0f} MB, "
+        f"version {bundle.version}."
     ]
     if checks := variant.checks:
         lines += checks.decisions
         lines.append(
-            f"Same answer as the reference on {checks.agreement:.2%} of {checks.texts:,} texts "
+            f"Same answer as the reference on {checks.agreement:.2%} of {plural(checks.texts, 'text')} "
             f"({checks.raw_agreement:.2%} counting near-ties); largest gap in a probability: {checks.largest_gap:.2g}."
         )
     if bundle.task.has_head:
@@ -22,17 +28,20 @@ def summarise(bundle: Bundle) -> str:
 
 
 def summarise_calibration(variant: Variant) -> str:
+    """Give the temperatures of full depth, and say which texts are flagged for review at the default depth."""
     calibration = variant.calibration
     lines = []
     if calibration.temperatures:
-        temperatures = ", ".join(f"{value:.2f}" for value in variant.temperatures[-1])
-        lines.append(f"Calibrated on {calibration.rows:,} texts: temperature {temperatures}.")
+        full_depth = variant.temperatures[-1]
+        noun = "temperature" if len(full_depth) == 1 else "temperatures"
+        values = ", ".join(f"{value:.2f}" for value in full_depth)
+        lines.append(f"Calibrated on {plural(calibration.rows, 'text')}: {noun} {values}.")
     review = calibration.review["adaptive"]
     if review.threshold is None:
         lines.append(f"Every text will be flagged for review. {review.reason}")
     else:
         lines.append(
-            f"Texts with a margin under {review.threshold:.3f} are flagged for review; the others hold at most "
-            f"{calibration.target_error:.1%} of mistakes, with 90% confidence."
+            f"Texts with a margin under {review.threshold:.3f} are flagged for review. "
+            f"At most {calibration.target_error:.1%} of the others are wrong, with {CONFIDENCE:.0%} confidence."
         )
     return "\n".join(lines)

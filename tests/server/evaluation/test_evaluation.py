@@ -11,6 +11,7 @@ from affineur.errors import ConflictError, InputError
 from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
 from affineur.evaluation.metrics import assess, calibration_error, reliability
 from affineur.evaluation.report import headline, render
+from affineur.tasks import SingleLabel
 from affineur.types import Columns, Examples
 from tests import support
 
@@ -54,7 +55,8 @@ def test_too_few_rows_to_cross_fit_keep_the_served_probabilities(classifier, exa
     found, results = outcomes(classifier, examples.subset(range(20))), classifier.classify(examples.texts[:20])
     assert not found.cross_fitted
     assert found.probabilities.max(1) == pytest.approx([result.probability for result in results])
-    assert "20, which flatter" in headline(assess(found, 0.15))["Seen in calibration"]
+    remark = headline(assess(found, 0.15))["Seen in calibration"]
+    assert remark == "20 texts, so the error without review is optimistic, as are the probabilities"
 
 
 def test_training_rows_are_counted_apart_and_never_calibrate(classifier, checkpoint, examples):
@@ -77,7 +79,8 @@ def test_multi_label_rows_are_right_when_all_their_labels_are(multi_label_bundle
 
 def test_the_report_is_self_contained_and_labels_stay_text(classifier, examples):
     found = outcomes(classifier, examples)
-    page = render(assess(replace(found, labels=[f"<script>{label}" for label in found.labels]), 0.15), "<b>")
+    task = SingleLabel([f"<script>{label}" for label in classifier.labels])
+    page = render(assess(replace(found, task=task), 0.15), "<b>")
     assert page.count("<svg") == 3
     assert "&lt;script&gt;livraison" in page
     assert not any(markup in page for markup in ("<script", "<b>", "http", "src="))
@@ -101,7 +104,7 @@ def test_calibrate_then_evaluate_from_the_command_line(plain_bundle, unseen, tmp
     bundle = shutil.copytree(plain_bundle, tmp_path / "bundle")
     before = Classifier(bundle)
     done = support.affineur("calibrate", bundle, "--data", unseen, "--target-error", "0.1")
-    assert "at most 10.0% of mistakes" in done.stdout
+    assert "At most 10.0% of the others are wrong, with 90% confidence." in done.stdout
     after = Classifier(bundle)
     assert (after.calibrated, after.version != before.version) == (True, True)
     assert {result.needs_review for result in after.classify(support.texts(300))} == {True, False}
