@@ -27,6 +27,7 @@ class TextSet(RootModel[str]):
 
     @classmethod
     def of(cls, texts: Iterable[Text]) -> Self:
+        """Return the set of these texts."""
         return cls._packed(_short_digests(texts))
 
     def holds(self, texts: Iterable[Text]) -> Flags:

@@ -10,6 +10,10 @@ from affineur.types import Flags, Floats, Ints
 
 Feeds = dict[str, Any]
 
+# Two inputs of the graphs, under the names that bundles store.
+PAD_INDICES = "slots"  # [B, L]: gathers the packed tokens into padded rows
+UNPAD_INDICES = "places"  # [T]: gathers them back
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -32,6 +36,7 @@ class Batch:
         return Batch(lengths, self.tokens[kept], None if self.hidden is None else self.hidden[kept], self.pad_id)
 
     def with_hidden(self, hidden: Floats) -> "Batch":
+        """Return the same texts, with the output of a stage."""
         return Batch(self.lengths, self.tokens, hidden, self.pad_id, self._layout)
 
     def feeds(self, names: Iterable[str]) -> Feeds:
@@ -39,8 +44,10 @@ class Batch:
         if not self._layout:
             steps = np.arange(self.lengths.max())
             mask = steps < self.lengths[:, None]
-            slots = starts(self.lengths)[:, None] + steps * mask
-            self._layout.update(lengths=self.lengths, mask=mask, slots=slots, places=np.flatnonzero(mask))
+            self._layout["lengths"] = self.lengths
+            self._layout["mask"] = mask
+            self._layout[PAD_INDICES] = starts(self.lengths)[:, None] + steps * mask
+            self._layout[UNPAD_INDICES] = np.flatnonzero(mask)
         return {name: self._feed(name) for name in names}
 
     def _feed(self, name: str) -> Any:
@@ -53,9 +60,9 @@ class Batch:
             case "attention_mask":
                 return layout["mask"].astype(np.int64)
             case "input_ids":
-                return np.where(layout["mask"], self.tokens[layout["slots"], 0], self.pad_id)
+                return np.where(layout["mask"], self.tokens[layout[PAD_INDICES], 0], self.pad_id)
             case "token_type_ids":
-                return self.tokens[layout["slots"], 2] * layout["mask"]
+                return self.tokens[layout[PAD_INDICES], 2] * layout["mask"]
         return layout[name]
 
 

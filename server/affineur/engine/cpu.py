@@ -13,7 +13,7 @@ from affineur.engine.batch import Batch
 from affineur.engine.cgroups import cpu_quotas
 
 PROVIDER = "CPUExecutionProvider"
-ONE_PRODUCT = bytes.fromhex(
+ONE_MATMUL = bytes.fromhex(
     "08053a3e0a180a01610a0162120179220d4d61744d756c496e74656765721201675a090a01611204"
     "0a0208025a090a016212040a02080362090a017912040a02080642040a00100a"
 )
@@ -24,13 +24,14 @@ class CpuGraph:
     """A graph that many workers run at once on one thread each, or that a lone batch runs on all threads."""
 
     def __init__(self, file: Path, threads: int = 1) -> None:
-        self._narrow = _session(file, 1)
-        self._wide = _session(file, threads) if threads > 1 else self._narrow
-        self.inputs = [value.name for value in self._narrow.get_inputs()]
-        self.outputs = [value.name for value in self._narrow.get_outputs()]
+        self._one_thread = _session(file, 1)
+        self._all_threads = _session(file, threads) if threads > 1 else self._one_thread
+        self.inputs = [value.name for value in self._one_thread.get_inputs()]
+        self.outputs = [value.name for value in self._one_thread.get_outputs()]
 
     def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
-        session = self._wide if all_cores else self._narrow
+        """Return the graph's outputs by name, computed in this thread or, with `all_cores`, on every thread."""
+        session = self._all_threads if all_cores else self._one_thread
         return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self.inputs)), strict=True))
 
 
@@ -42,13 +43,14 @@ def available_threads() -> int:
 
 @cache
 def saturates() -> bool:
-    """Say whether u8 x s8 products overflow here, as they do on x86 CPUs without VNNI."""
-    session = ort.InferenceSession(ONE_PRODUCT, session_options(1), providers=[PROVIDER])
+    """Say whether u8 x s8 matmuls overflow here, as they do on x86 CPUs without VNNI."""
+    session = ort.InferenceSession(ONE_MATMUL, session_options(1), providers=[PROVIDER])
     (sums,) = session.run(None, {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 64), 127, np.int8)})
     return bool((sums != 64 * 255 * 127).any())
 
 
 def session_options(threads: int) -> Any:
+    """Return the ONNX Runtime options that every graph runs with."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -64,7 +66,7 @@ def _session(file: Path, threads: int) -> Any:
     options.add_session_config_entry("session.use_env_allocators", "1")
     # Each stage has a thread pool, which must not spin while the next stage works or the server idles.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if saturates():  # u8 x u8 products are exact everywhere, at half the speed
+    if saturates():  # u8 x u8 matmuls are exact everywhere, at half the speed
         options.add_session_config_entry("session.x64quantprecision", "1")
     # On CPU the fused kernel takes ten times as long as Add followed by LayerNormalization.
     slow_fusions = ["SkipLayerNormFusion"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from affineur.engine.batch import Batch, Feeds
+from affineur.engine.batch import PAD_INDICES, UNPAD_INDICES, Batch, Feeds
 from affineur.engine.cpu import session_options
 from affineur.errors import DeviceError
 
@@ -35,7 +35,9 @@ class CudaGraph:
         self._thread = ThreadPoolExecutor(1, "affineur-cuda")
 
     def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
-        outputs = self._thread.submit(self._run, batch.feeds(self._inputs), bucket_for(batch, self._buckets)).result()
+        """Return the graph's outputs by name. `all_cores` means nothing on a GPU."""
+        bucket = bucket_for(batch, self._buckets)
+        outputs = self._thread.submit(self._run, batch.feeds(self._inputs), bucket).result()
         return {name: output[: len(batch)] for name, output in zip(self.outputs, outputs, strict=True)}
 
     def _run(self, feeds: Feeds, bucket: Bucket | None) -> list[Any]:
@@ -51,7 +53,8 @@ class BoundRun:
     """Inputs and outputs of fixed shapes at fixed addresses on the device, as a captured graph needs them."""
 
     def __init__(self, session: Any, feeds: Feeds, device: str, graph_id: int) -> None:
-        self._session, self._options = session, _graph_options(graph_id)
+        self._session = session
+        self._options = _graph_options(graph_id)
         self._binding = session.io_binding()
         self._inputs = {name: ort.OrtValue.ortvalue_from_numpy(feed.copy(), device, 0) for name, feed in feeds.items()}
         for name, value in self._inputs.items():
@@ -62,6 +65,7 @@ class BoundRun:
             self._binding.bind_ortvalue_output(output.name, value)
 
     def run(self, feeds: Feeds) -> list[Any]:
+        """Copy inputs of the bound shapes to the device, run, and return copies of the outputs."""
         for name, feed in feeds.items():
             self._inputs[name].update_inplace(feed)
         self._session.run_with_iobinding(self._binding, self._options)
@@ -69,6 +73,7 @@ class BoundRun:
 
 
 def bucket_for(batch: Batch, buckets: list[Bucket]) -> Bucket | None:
+    """Return the cheapest bucket that holds the batch, if any does."""
     longest = batch.lengths.max()
     return next((bucket for bucket in buckets if len(batch) <= bucket[0] and longest <= bucket[1]), None)
 
@@ -76,18 +81,22 @@ def bucket_for(batch: Batch, buckets: list[Bucket]) -> Bucket | None:
 def pad_to_bucket(feeds: Feeds, bucket: Bucket) -> Feeds:
     """Grow packed inputs to a bucket's shapes. The filler is one-token texts and tokens that nothing attends to."""
     texts, length = bucket
-    shapes = {"tokens": (texts * length, 3), "places": (texts * length,), "slots": bucket, "lengths": (texts,)}
+    tokens = texts * length
+    shapes = {"tokens": (tokens, 3), UNPAD_INDICES: (tokens,), PAD_INDICES: bucket, "lengths": (texts,)}
     padded = {}
     for name, feed in feeds.items():
-        if name == "places":  # they index [texts, longest], whose rows have grown
-            row, step = np.divmod(feed, feeds["slots"].shape[1])
+        if name == UNPAD_INDICES:  # they index [texts, longest], whose rows have grown
+            row, step = np.divmod(feed, feeds[PAD_INDICES].shape[1])
             feed = row * length + step
-        padded[name] = np.full(shapes[name], name == "lengths", feed.dtype)
-        padded[name][tuple(map(slice, feed.shape))] = feed
+        filler = 1 if name == "lengths" else 0
+        padded[name] = np.full(shapes[name], filler, feed.dtype)
+        corner = tuple(slice(size) for size in feed.shape)
+        padded[name][corner] = feed
     return padded
 
 
 def gpu_name() -> str:
+    """Return the model of the GPU, as nvidia-smi gives it."""
     query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
     try:
         names = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout
@@ -102,6 +111,7 @@ def usable() -> bool:
 
 
 def require_provider() -> None:
+    """Raise a `DeviceError` if this build of ONNX Runtime has no CUDA provider."""
     if PROVIDER not in ort.get_available_providers():
         raise DeviceError(f"This build of ONNX Runtime cannot use a GPU. Replace it: {INSTALL}")
 

@@ -14,7 +14,7 @@ from affineur.engine.job import JobOptions, Priority
 from affineur.engine.pipeline import Pipeline
 from affineur.engine.scores import Scores
 from affineur.errors import InferenceError
-from affineur.stats.intervals import chance_of_at_least
+from affineur.stats.intervals import binomial_tail
 from affineur.types import Depth, Flags, Floats, TruncationSide
 
 BUDGET = 0.01  # the share of all adaptive answers that may differ from full depth's
@@ -124,4 +124,4 @@ class Guard:
 
 
 def _over_budget(differs: Flags) -> bool:
-    return chance_of_at_least(int(differs.sum()), len(differs), BUDGET) < 1 - CONFIDENCE
+    return binomial_tail(int(differs.sum()), len(differs), BUDGET) < 1 - CONFIDENCE

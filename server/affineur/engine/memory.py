@@ -5,6 +5,6 @@ import platform
 
 
 def trim_heap() -> None:
-    """glibc keeps what each thread frees for that thread, so a replaced model would stay resident for good."""
+    """Return freed memory to the system. glibc would keep it for the thread that freed it, perhaps for good."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))

@@ -29,7 +29,8 @@ class TokenIds:
 class TextEncoder:
     """Tokenises and truncates, for serving and for training.
 
-    The library never truncates here: for a pair, it builds every combination of the windows that it cuts off.
+    The library's own truncation is off. For a pair, it builds every combination of the windows that it cuts off, which
+    took 2.6 GB for 16 pairs of 8,000 Chinese characters a half.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class TextEncoder:
         backend.no_truncation()
         self._max_tokens = max_tokens
         self._truncation_side = truncation_side
-        self._favour_first = bool(words) and not format_1  # for the odd token of a pair, whichever is longer
+        self._favour_first = bool(words) and not format_1  # FlauBERT gives a pair's odd token to its first half
         self._words = words
         self._split_words = moses.word_splitter(words, backend, format_1) if words else None
 
@@ -88,7 +89,9 @@ class TextEncoder:
             size += length
             if size >= GROUP_CHARACTERS:
                 yield group, shares
-                group, shares, size = [], {}, 0
+                group = []
+                shares = {}
+                size = 0
         yield group, shares
 
     def _excerpt(self, half: str, keep_start: bool) -> Excerpt:
@@ -154,9 +157,11 @@ class Tokenizer:
         return Segments(Batch(lengths, tokens, pad_id=self._manifest.pad_id), np.array(encoded.truncated, bool))
 
     def _positions(self, ids: Ints, lengths: Ints) -> Ints:
-        offset = self._manifest.position_offset
         # RoBERTa's family gives the padding id a position of its own, and skips it when counting the others.
-        counted = ids != (offset - 1)
-        before = counted.cumsum() - counted
-        positions: Ints = (before - before[starts(lengths)].repeat(lengths) + 1) * counted + (offset - 1)
+        # In other families the offset is 0, so this id is -1 and every token counts.
+        pad_id = self._manifest.position_offset - 1
+        counted = ids != pad_id
+        before_in_batch = counted.cumsum() - counted
+        before_in_text = before_in_batch - before_in_batch[starts(lengths)].repeat(lengths)
+        positions: Ints = np.where(counted, pad_id + 1 + before_in_text, pad_id)
         return positions

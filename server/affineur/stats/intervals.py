@@ -1,4 +1,4 @@
-"""Bounds, intervals and paired tests. SciPy is imported on use, to keep it out of the server's start-up."""
+"""Confidence bounds and intervals, and tests of paired samples."""
 
 import math
 
@@ -17,6 +17,7 @@ def upper_bound(events: int, trials: int, confidence: float) -> float:
 
 
 def lower_bound(events: int, trials: int, confidence: float) -> float:
+    """Return the exact one-sided lower bound on a rate."""
     return 1 - upper_bound(trials - events, trials, confidence)
 
 
@@ -26,8 +27,8 @@ def interval(events: int, trials: int, confidence: float = 0.95) -> tuple[float,
     return lower_bound(events, trials, one_sided), upper_bound(events, trials, one_sided)
 
 
-def chance_of_at_least(events: int, trials: int, rate: float) -> float:
-    """Return the binomial tail. The guard needs it while serving, where SciPy would cost 20 MB."""
+def binomial_tail(events: int, trials: int, rate: float) -> float:
+    """Return the probability of at least this many events. It spares the guard 20 MB of SciPy."""
     arrangements = math.lgamma(trials + 1)
     return 1 - sum(
         math.exp(
@@ -47,7 +48,10 @@ def trials_needed(rate: float, confidence: float) -> int:
 
 
 def significantly_worse(losses: int, wins: int, confidence: float = 0.95) -> bool:
-    """Test paired answers, of which only the other side got `losses` right and only ours `wins` (McNemar, exact)."""
+    """Say whether we are less accurate than another model on the same texts (McNemar's exact test).
+
+    `losses` counts the texts that only the other got right, and `wins` those that only we did.
+    """
     return lower_bound(losses, losses + wins, confidence) > 0.5
 
 
@@ -73,12 +77,19 @@ def wilcoxon(ours: Floats, theirs: Floats) -> float:
 
 
 def paired_lower_bound(wins: int, losses: int, trials: int, confidence: float) -> float:
-    """Return a one-sided lower bound on our accuracy less theirs. Only we got `wins` right, and only they `losses`.
+    """Return a one-sided lower bound on our accuracy minus another model's, on the same `trials` texts.
 
-    The difference is the share of discordant pairs, times our lead among those. The bound melds the exact intervals of
-    the two (after Fay and Lumbard, 2021), so it holds with few discordant pairs or none, where normal ones do not.
+    `wins` counts the texts that only we got right, and `losses` those that only the other did. The difference in
+    accuracy is the share of such texts, multiplied by our lead among them. Each factor has an exact binomial interval,
+    and the bound combines the two (melding, after Fay and Lumbard, 2021). Unlike a normal approximation, it holds when
+    the models differ on few texts or on none.
     """
-    levels, discordant = (np.arange(GRID) + 0.5) / GRID, wins + losses
-    lead = 2 * np.array([lower_bound(wins, discordant, level) for level in levels])[:, None] - 1
-    least, most = np.array([(lower_bound(discordant, trials, q), upper_bound(discordant, trials, q)) for q in levels]).T
-    return float(np.quantile(lead * np.where(lead > 0, least, most), 1 - confidence))
+    levels = (np.arange(GRID) + 0.5) / GRID
+    differing = wins + losses
+    win_shares = np.array([lower_bound(wins, differing, level) for level in levels])
+    leads = 2 * win_shares[:, None] - 1
+    low_shares = np.array([lower_bound(differing, trials, level) for level in levels])
+    high_shares = np.array([upper_bound(differing, trials, level) for level in levels])
+    # The worst case is a small share if we lead, and a large one if we trail.
+    differences = leads * np.where(leads > 0, low_shares, high_shares)
+    return float(np.quantile(differences, 1 - confidence))

@@ -27,6 +27,8 @@ Tokenise = Callable[[str], list[int]]
 
 @dataclass(frozen=True)
 class Excerpt:
+    """A short text that the model reads as it would read a huge one."""
+
     text: str
     share: float = 1.0  # of the text's characters that were read or skipped
 
@@ -41,7 +43,8 @@ def first_part(text: str, tokenise: Tokenise, max_tokens: int) -> Excerpt:
     while tokens < 2 * max_tokens and read < MOST_READ:
         if not (match := BLOCK.match(text, position)):
             break
-        block, position = match[0], match.end()
+        block = match[0]
+        position = match.end()
         blocks.append(block)
         read += len(block)
         tokens += len(tokenise(block))

@@ -25,7 +25,8 @@ def word_splitter(settings: Moses, backend: tokenizers.Tokenizer, format_1: bool
         punctuation.remove_control_chars = _printable
     words = MosesTokenizer("fr")
     # Its own two methods build these sets of thousands of letters again for each word that ends with a dot.
-    lower_case, letters = frozenset(words.IsLower), frozenset(words.IsAlpha)
+    lower_case = frozenset(words.IsLower)
+    letters = frozenset(words.IsAlpha)
     words.islower = lower_case.issuperset
     words.isanyalpha = lambda word: not letters.isdisjoint(word)
     added = sorted((token.content for token in backend.get_added_tokens_decoder().values()), key=len, reverse=True)
@@ -33,9 +34,9 @@ def word_splitter(settings: Moses, backend: tokenizers.Tokenizer, format_1: bool
 
     def split_plain(text: str) -> str:
         text = unicodedata.normalize("NFC", text.replace("``", '"').replace("''", '"'))
-        return " ".join(
-            words.tokenize(punctuation.normalize(text.lower() if settings.lowercase else text), escape=False)
-        )
+        if settings.lowercase:
+            text = text.lower()
+        return " ".join(words.tokenize(punctuation.normalize(text), escape=False))
 
     def split_around_added(text: str) -> str:
         parts = added_token.split(text)  # plain text and added tokens, in turn

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest, ttest_1samp
 
 from affineur.stats.intervals import (
-    chance_of_at_least,
+    binomial_tail,
     interval,
     mean_interval,
     significantly_worse,
@@ -21,7 +21,7 @@ def test_intervals_are_the_exact_ones(events, trials):
 @pytest.mark.parametrize(("events", "trials"), [(0, 10), (3, 100), (55, 3000), (900, 3000)])
 def test_the_tail_is_the_exact_one(events, trials):
     expected = binomtest(events, trials, 0.01, alternative="greater").pvalue
-    assert chance_of_at_least(events, trials, 0.01) == pytest.approx(expected, abs=1e-9)
+    assert binomial_tail(events, trials, 0.01) == pytest.approx(expected, abs=1e-9)
 
 
 def test_one_percent_takes_299_rows():
