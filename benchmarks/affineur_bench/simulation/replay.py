@@ -74,7 +74,7 @@ def replay(task: Task, plan: Plan, strategy: str, seed: int) -> Iterator[tuple[I
     """Yield, after each batch, the task's rows labelled so far and the accuracy on the test rows."""
     pool, test = task.split(seed)
     features, targets, rng = task.features(pool), task.targets, np.random.default_rng(seed)
-    points = learner.Points(features if task.kind == "text" else learner.fit_space(features[pool]).project(features))
+    points = learner.Features(features if task.kind == "text" else learner.fit_pca(features[pool]).project(features))
     labelled, model, head = pool[:0], None, None
     for k in np.diff(plan.budgets(task), prepend=0).tolist():
         if model is None or strategy == "random" or (strategy != QUEUE and len(model.classes_) < 2):

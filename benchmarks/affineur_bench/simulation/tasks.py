@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from affineur.active.learner import fit_space
+from affineur.active.learner import fit_pca
 from affineur.bundle import MANIFEST
 from affineur.classifier import Classifier
 from affineur.console import note, progress_bar
@@ -49,7 +49,7 @@ class Task:
     def features(self, pool: Ints) -> Floats:
         """Return what the classifier reads for every row. Only the pool has a say in it."""
         if self.kind == "text":
-            return fit_space(self.vectors[pool]).project(self.vectors)
+            return fit_pca(self.vectors[pool]).project(self.vectors)
         if self.kind == "breast-cancer":
             return np.asarray(StandardScaler().fit(self.vectors[pool]).transform(self.vectors))
         return self.vectors / 16  # grey levels

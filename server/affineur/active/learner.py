@@ -1,13 +1,13 @@
-"""What to ask next: a light head on stored vectors, and a shortlist ranked by it. Pure functions on arrays.
+"""The learner: a logistic regression on stored vectors, and the shortlist that it ranks. Pure functions on arrays.
 
 The queue and `affineur simulate` make the same calls:
 
-    space = fit_space(vectors)                         # once per model, and again as a small pool grows
-    pool = Points(space.project(vectors), prior)       # the same for the labelled and the leased texts
-    head = refit(labelled, targets, labels, head)      # after each few labels; the last head is a warm start
-    rows = shortlist(head, pool, 200, leased)          # lease from the front
+    pca = fit_pca(vectors)                                  # once per model, and again as a small pool grows
+    pool = Features(pca.project(vectors), prior)            # the same for the labelled and the leased texts
+    learner = refit(labelled, targets, classes, learner)    # after each few labels; the last one is a warm start
+    rows = shortlist(learner, pool, 200, leased)            # lease from the front
 
-A bundle with no head has no `prior`. Tasks are single-label: "none of these" is one more label. The pool may be a
+A bundle with no head has no `prior`. Each text has one label: "none of these" is one more class. The pool may be a
 part of a larger one, such as its most ambiguous texts and a random sample, tens of thousands in all.
 """
 
@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from affineur.active.strategies import WINDOW, cover, deduplicate, top_up
+from affineur.active.geometry import deduplicate, facility_location, top_up
+from affineur.active.strategies import WINDOW
 from affineur.tasks import softmax, top_margins
 from affineur.types import Flags, Floats, Ints
 
@@ -24,151 +25,202 @@ DIMENSIONS = 192
 INVERSE_PENALTY = 12.0  # scikit-learn's C, for vectors of unit length
 BIAS = 0.3  # the value of the constant feature
 PRIOR_FLOOR = 1e-3  # so that a few labels can overturn a model that is sure and wrong
-LABELS_PER_CLASS = 2  # before which a head with no prior is not trusted
+LABELS_PER_CLASS = 2  # before which a learner with no prior is not trusted
 MIN_LABELS = 10
 CANDIDATES = 1000  # texts that may be picked
 AMBIGUOUS_SHARE = 0.2  # of a small pool: the others follow, by margin
-AUDIENCE = 3000  # texts that a pick is meant to help
-REPEAT = 0.03  # tighter than NEAR_COPY: a paraphrase of a labelled text can still be worth a label
+TEXTS_TO_COVER = 3000  # texts that the picks are meant to stand for
+NEAR_COPY = 0.03  # tighter than `deduplicate`'s own: a paraphrase of a labelled text can still be worth a label
 
 
 @dataclass(frozen=True)
-class Space:
-    """A pool's principal axes. Features from two spaces cannot be mixed."""
+class PCA:
+    """A pool's principal axes, from `fit_pca`. Features from two of them cannot be mixed."""
 
     mean: Floats  # [hidden]
     axes: Floats  # [hidden, dimensions]
 
     def project(self, vectors: Floats) -> Floats:
-        """Return features of unit length [texts, dimensions]."""
+        """Turn an encoder's vectors [texts, hidden] into features of unit length [texts, dimensions]."""
         return _unit((_unit(vectors) - self.mean) @ self.axes)
 
 
 @dataclass(frozen=True)
-class Points:
-    """Texts, as the learner sees them."""
+class Features:
+    """Texts, as the learner sees them. Index it like an array to get some of them.
 
-    features: Floats  # [texts, dimensions]
-    prior: Floats | None = None  # [texts, labels], from `log_prior`
+    Attributes:
+        values: What `PCA.project` gave [texts, dimensions].
+        prior: What `log_prior` gave [texts, classes], or None if the bundle has no head.
+    """
 
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Points":
-        return Points(self.features[rows], None if self.prior is None else self.prior[rows])
+    values: Floats
+    prior: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Ints | Flags | slice) -> "Features":
+        return Features(self.values[rows], None if self.prior is None else self.prior[rows])
 
 
 @dataclass(frozen=True)
-class Head:
-    """A logistic regression that corrects the prior. With no label yet, it says what the prior says."""
+class Learner:
+    """A logistic regression that corrects the prior, from `refit`. With no label yet, it says what the prior says.
 
-    weights: Floats  # [dimensions + 1, labels]; the last row is the bias
-    labelled: Floats  # [labelled texts, dimensions]
-    trusted: bool  # whether its margins are worth following
+    Attributes:
+        weights: [dimensions + 1, classes]. The last row is the bias.
+        labelled: The features on which it was fitted [labelled texts, dimensions].
+        trusted: Whether its margins are worth following: it has a prior, or enough labels of several classes.
+    """
 
-    def probabilities(self, points: Points) -> Floats:
-        return softmax(_logits(self.weights, points))
+    weights: Floats
+    labelled: Floats
+    trusted: bool
+
+    def probabilities(self, features: Features) -> Floats:
+        """Return each class's probability [texts, classes]. They rank texts and labels, but are not calibrated."""
+        return softmax(_logits(self.weights, features))
 
 
-def fit_space(vectors: Floats) -> Space:
-    """Find the axes of one vector or more. A few thousand, drawn at random, are enough."""
+def fit_pca(vectors: Floats) -> PCA:
+    """Find the principal axes of one vector or more [texts, hidden]. A few thousand, drawn at random, are enough."""
     sample = _unit(vectors[:: len(vectors) // WINDOW + 1])
     mean = sample.mean(0)
     centred = sample - mean
-    return Space(mean, np.ascontiguousarray(np.linalg.eigh(centred.T @ centred)[1][:, -DIMENSIONS:]))
+    axes = np.linalg.eigh(centred.T @ centred).eigenvectors  # from the least variance to the most
+    return PCA(mean, np.ascontiguousarray(axes[:, -DIMENSIONS:]))
 
 
-def log_prior(probabilities: Floats, columns: Ints, labels: int) -> Floats:
-    """Turn a model's calibrated probabilities [texts, classes] into a prior on the queue's labels [texts, labels].
+def log_prior(probabilities: Floats, columns: Ints, classes: int) -> Floats:
+    """Turn a model's probabilities into a prior on the learner's classes [texts, classes].
 
-    `columns` [classes] gives each class's label: merged classes share one, and a label added since has no class.
+    Args:
+        probabilities: The model's calibrated probabilities [texts, the model's labels].
+        columns: The learner's class for each of the model's labels. Labels that were merged share one.
+        classes: How many classes the learner has. One that was added after the model was trained gets almost 0.
     """
-    merged = probabilities @ np.eye(labels)[columns]
+    merged = probabilities @ np.eye(classes)[columns]
     return np.log(merged + PRIOR_FLOOR, dtype=np.float32)
 
 
-def refit(labelled: Points, targets: Ints, labels: int, previous: Head | None = None) -> Head:
-    """Fit a head on all the labelled texts, if any. `previous`, from the same space, only saves time.
+def refit(labelled: Features, targets: Ints, classes: int, previous: Learner | None = None) -> Learner:
+    """Fit a learner on all the labelled texts.
 
-    scikit-learn's regression takes neither a prior nor a label without an example, hence the loss written out.
+    scikit-learn's regression takes neither a prior nor a class without an example, hence the loss written out.
+
+    Args:
+        labelled: The labelled texts. There may be none.
+        targets: Each one's class [texts].
+        classes: How many classes there are, including those with no example yet.
+        previous: The last learner, whose features came from the same PCA. It only saves time, and is ignored if the
+            number of classes has changed or the labels have more than doubled.
     """
     from scipy.optimize import minimize
 
-    features, rows = labelled.features, np.arange(len(targets))
-    start, steps = np.zeros((features.shape[1] + 1, labels), np.float32), 100
+    start = np.zeros((labelled.values.shape[1] + 1, classes), np.float32)
+    steps = 100
     if previous is not None and previous.weights.shape == start.shape and len(targets) <= 2 * len(previous.labelled):
-        start, steps = previous.weights.astype(np.float32), 20
+        start = previous.weights.astype(np.float32)
+        steps = 20
+    rows = np.arange(len(targets))
 
-    def loss(flat: Floats) -> tuple[float, Floats]:
+    def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(start.shape).astype(np.float32)
         errors = softmax(_logits(weights, labelled))
-        value = -np.log(errors[rows, targets]).sum() + np.square(flat).sum() / (2 * INVERSE_PENALTY)
+        loss = -np.log(errors[rows, targets]).sum() + np.square(flat).sum() / (2 * INVERSE_PENALTY)
         errors[rows, targets] -= 1
-        gradient = np.vstack([features.T @ errors.astype(np.float32), BIAS * errors.sum(0)])
-        return float(value), gradient.ravel() + flat / INVERSE_PENALTY
+        gradient = np.vstack([labelled.values.T @ errors.astype(np.float32), BIAS * errors.sum(0)])
+        return float(loss), gradient.ravel() + flat / INVERSE_PENALTY
 
     options: Any = {"maxiter": steps, "maxcor": 5, "ftol": 1e-6}
-    fitted = minimize(loss, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options=options)
-    enough = len(targets) >= max(MIN_LABELS, LABELS_PER_CLASS * labels) and len(np.unique(targets)) > 1
-    trusted = labels > 1 and (enough or labelled.prior is not None)
-    return Head(fitted.x.reshape(start.shape).astype(np.float32), features, trusted)
+    fitted = minimize(loss_and_gradient, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options=options)
+    enough = len(targets) >= max(MIN_LABELS, LABELS_PER_CLASS * classes) and len(np.unique(targets)) > 1
+    trusted = classes > 1 and (enough or labelled.prior is not None)
+    return Learner(fitted.x.reshape(start.shape).astype(np.float32), labelled.values, trusted)
 
 
-def shortlist(head: Head, pool: Points, size: int, leased: Points | None = None, seed: int = 0) -> Ints:
-    """Return the rows of the `size` unlabelled texts most worth asking about, best first.
+def shortlist(learner: Learner, pool: Features, size: int, leased: Features | None = None, seed: int = 0) -> Ints:
+    """Return the rows of the unlabelled texts most worth labelling, best first.
 
-    Each one is chosen knowing those before it, so any front part is a well-spread batch. Until the head is trusted,
+    Each one is chosen knowing those before it, so any front part is a well-spread batch. Until the learner is trusted,
     they are typical of the parts of the pool that have no label. Then they are ambiguous, and like many other
-    ambiguous texts. Near-copies of a labelled, `leased` or earlier text come last. The work is bounded, but for one
-    pass of the head over the pool.
+    ambiguous texts. The work is bounded, but for one pass of the learner over the pool.
+
+    Args:
+        learner: What `refit` gave for the labels so far.
+        pool: The unlabelled texts that nobody holds.
+        size: How many to return. A smaller pool is returned whole.
+        leased: The texts that annotators hold now. Near-copies of these, of labelled texts and of earlier picks come
+            last.
+        seed: Breaks ties, and draws the texts that an untrusted learner looks at in a large pool.
     """
-    leased, size = pool[:0] if leased is None else leased, min(size, len(pool.features))
+    size = min(size, len(pool))
     if not size:
         return np.empty(0, np.int64)
-    order = np.random.default_rng(seed).permutation(len(pool.features))
-    if head.trusted:
-        order = order[np.argsort(top_margins(head.probabilities(pool))[order], kind="stable")]
-    order = order[: max(WINDOW, size)]
-    asked = np.concatenate([head.labelled, leased.features])
-    candidates = deduplicate(pool.features[order], max(CANDIDATES, size), asked, REPEAT)
-    eligible = candidates[: min(CANDIDATES, int(AMBIGUOUS_SHARE * len(order)) + 1) if head.trusted else CANDIDATES]
-    audience = pool[order[top_up(eligible, len(order), AUDIENCE)]]  # starts with the eligible texts
-    if head.trusted:
-        picked = _ambiguous(head, audience, len(eligible), leased, size)
+    if leased is None:
+        leased = pool[:0]
+    window = np.random.default_rng(seed).permutation(len(pool))
+    if learner.trusted:
+        margins = top_margins(learner.probabilities(pool))
+        window = window[np.argsort(margins[window], kind="stable")]
+    window = window[: max(WINDOW, size)]
+
+    # `distinct` and `candidates` hold places in the window.
+    asked = np.concatenate([learner.labelled, leased.values])
+    distinct = deduplicate(pool.values[window], max(CANDIDATES, size), known=asked, radius=NEAR_COPY)
+    candidates = distinct[:CANDIDATES]
+    if learner.trusted:
+        candidates = candidates[: int(AMBIGUOUS_SHARE * len(window)) + 1]
+    to_cover = pool[window[top_up(candidates, TEXTS_TO_COVER, total=len(window))]]
+    if learner.trusted:
+        picked = _pick_ambiguous(learner, to_cover, size, candidates=len(candidates), leased=leased)
     else:
-        picked = _typical(audience.features, len(eligible), asked, size)
-    return order[top_up(candidates[top_up(picked, len(candidates), size)], len(order), size)]
+        picked = _pick_typical(to_cover.values, size, candidates=len(candidates), asked=asked)
+    picked = distinct[top_up(picked, size, total=len(distinct))]
+    return window[top_up(picked, size, total=len(window))]
 
 
-def _typical(audience: Floats, candidates: int, asked: Floats, size: int) -> Ints:
-    """Give every text a close labelled neighbour."""
-    likeness = np.maximum(audience[:candidates] @ audience.T, 0) ** 2
-    covered = (asked @ audience.T).max(0, initial=0) ** 2
-    return cover(likeness, np.ones(len(audience), np.float32), covered, size)
+def _pick_typical(texts: Floats, k: int, *, candidates: int, asked: Floats) -> Ints:
+    """Pick among the first `candidates` texts, so as to give every text a close labelled neighbour."""
+    similarity = np.maximum(texts[:candidates] @ texts.T, 0) ** 2
+    coverage = (asked @ texts.T).max(0, initial=0) ** 2
+    return facility_location(similarity, k, weights=np.ones(len(texts), np.float32), coverage=coverage)
 
 
-def _ambiguous(head: Head, audience: Points, candidates: int, leased: Points, size: int) -> Ints:
-    """Give every ambiguous text a labelled neighbour that would move the head the same way.
+def _pick_ambiguous(learner: Learner, texts: Features, k: int, *, candidates: int, leased: Features) -> Ints:
+    """Pick among the first `candidates` texts, so that every ambiguous text has one that moves the learner its way.
 
-    A label's gradient is the text's features times its error on each label, so the likeness of two gradients is a
+    A label's gradient is the text's features times its error on each class, so the similarity of two gradients is a
     product of two cosines. Directions that the labelled texts already pin down are shrunk first.
     """
-    gram = head.labelled.T @ head.labelled
+    gram = learner.labelled.T @ learner.labelled
     shrink = np.linalg.cholesky(np.linalg.inv(gram + np.eye(len(gram)))).astype(np.float32)
 
-    def gradients(points: Points) -> tuple[Floats, Floats, Floats]:
-        errors = head.probabilities(points)
-        doubts = (1 - top_margins(errors)).astype(np.float32)
-        errors[np.arange(len(errors)), errors.argmax(1)] -= 1
-        return _unit(points.features @ shrink), _unit(errors), doubts
+    probabilities = learner.probabilities(texts)
+    directions = _unit(texts.values @ shrink)
+    errors = _error_directions(probabilities)
+    similarity = directions[:candidates] @ directions.T
+    similarity *= errors[:candidates] @ errors.T
 
-    (features, errors, doubts), (leased_features, leased_errors, _) = gradients(audience), gradients(leased)
-    likeness = features[:candidates] @ features.T
-    likeness *= errors[:candidates] @ errors.T
-    covered = ((leased_features @ features.T) * (leased_errors @ errors.T)).max(0, initial=0)
-    return cover(likeness, doubts**3, covered, size)
+    leased_directions = _unit(leased.values @ shrink)
+    leased_errors = _error_directions(learner.probabilities(leased))
+    coverage = ((leased_directions @ directions.T) * (leased_errors @ errors.T)).max(0, initial=0)
+
+    uncertainty = (1 - top_margins(probabilities)).astype(np.float32)
+    return facility_location(similarity, k, weights=uncertainty**3, coverage=coverage)
 
 
-def _logits(weights: Floats, points: Points) -> Floats:
-    logits: Floats = points.features @ weights[:-1] + BIAS * weights[-1]
-    return logits if points.prior is None else logits + points.prior
+def _error_directions(probabilities: Floats) -> Floats:
+    """Return the direction of each text's error [texts, classes], if its likeliest class is the right one."""
+    errors = probabilities.copy()
+    errors[np.arange(len(errors)), errors.argmax(1)] -= 1
+    return _unit(errors)
+
+
+def _logits(weights: Floats, features: Features) -> Floats:
+    logits: Floats = features.values @ weights[:-1] + BIAS * weights[-1]
+    return logits if features.prior is None else logits + features.prior
 
 
 def _unit(vectors: Floats) -> Floats:

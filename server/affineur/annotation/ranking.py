@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from affineur.active import learner
-from affineur.active.strategies import CLUSTER_SIZE, Pool, deduplicate, select
+from affineur.active.geometry import deduplicate
+from affineur.active.strategies import CLUSTER_SIZE, Pool, select
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.store.queue import Row, Scorer
 from affineur.annotation.store.scoring import read_vectors
@@ -42,8 +43,8 @@ class Memory:
 
     task: tuple[int, list[str]]  # the model and the labels
     texts: int  # on which the space was fitted
-    space: learner.Space
-    head: learner.Head
+    space: learner.PCA
+    head: learner.Learner
 
 
 def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tuple[Ranking, Memory | None]:
@@ -58,16 +59,16 @@ def rank(evidence: Evidence, size: int, memory: Memory | None, seed: int) -> tup
     if memory and memory.task == task and len(rows) <= 1.5 * memory.texts:
         texts, space, previous = memory.texts, memory.space, memory.head
     else:
-        texts, space, previous = len(rows), learner.fit_space(vectors), None
+        texts, space, previous = len(rows), learner.fit_pca(vectors), None
     targets = np.array([index[answer[0]] if answer else len(labels) for answer in evidence.answers], np.int64)
     classes = max(len(labels), int(targets.max(initial=0)) + 1)
 
-    def as_points(scored: Sequence[Row], scored_vectors: Floats) -> learner.Points:
+    def as_points(scored: Sequence[Row], scored_vectors: Floats) -> learner.Features:
         if not scorer.labels:
-            return learner.Points(space.project(scored_vectors))
+            return learner.Features(space.project(scored_vectors))
         probabilities, _ = scorer.calibrate(scorer.logits([row.logits for row in scored]))
         columns = np.array([index[label] for label in scorer.labels])
-        return learner.Points(space.project(scored_vectors), learner.log_prior(probabilities, columns, classes))
+        return learner.Features(space.project(scored_vectors), learner.log_prior(probabilities, columns, classes))
 
     points = as_points(rows, vectors)
     first, second = len(evidence.pool), len(rows) - len(targets)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from affineur.active import learner
-from affineur.active.learner import Points, fit_space, log_prior, refit, shortlist
+from affineur.active.learner import Features, fit_pca, log_prior, refit, shortlist
 from affineur.tasks import top_margins
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -13,80 +13,80 @@ TOPICS = np.arange(600) % 6
 
 
 @pytest.fixture(scope="module")
-def points():
+def features():
     """Six topics, as fp16 vectors around a large mean."""
     vectors = np.random.default_rng(0).standard_normal((600, 48)) + 6 * np.eye(48)[TOPICS] + 3
-    return Points(fit_space(vectors.astype(np.float16)).project(vectors.astype(np.float16)))
+    return Features(fit_pca(vectors.astype(np.float16)).project(vectors.astype(np.float16)))
 
 
-def with_prior(points, said, labels=6):
-    """The points, scored by a model of six classes that is 94 % sure of `said`."""
-    return Points(points.features, log_prior(np.eye(6)[said] * 0.928 + 0.012, np.arange(6), labels))
+def with_prior(features, predicted, labels=6):
+    """The features, scored by a model of six classes that is 94 % sure of `predicted`."""
+    return Features(features.values, log_prior(np.eye(6)[predicted] * 0.928 + 0.012, np.arange(6), labels))
 
 
-def test_the_head_is_a_logistic_regression(points):
-    padded = np.column_stack([points.features, np.full(600, learner.BIAS)])
+def test_the_learner_is_a_logistic_regression(features):
+    padded = np.column_stack([features.values, np.full(600, learner.BIAS)])
     reference = LogisticRegression(C=learner.INVERSE_PENALTY, fit_intercept=False, tol=1e-8)
     expected = reference.fit(padded[:100], TOPICS[:100]).predict_proba(padded)
-    for previous in (None, refit(points[:90], TOPICS[:90], 6), refit(points[:90], TOPICS[:90] % 2, 2)):
-        head = refit(points[:100], TOPICS[:100], 6, previous)
-        np.testing.assert_allclose(head.probabilities(points), expected, atol=0.01)
+    for previous in (None, refit(features[:90], TOPICS[:90], 6), refit(features[:90], TOPICS[:90] % 2, 2)):
+        fitted = refit(features[:100], TOPICS[:100], 6, previous)
+        np.testing.assert_allclose(fitted.probabilities(features), expected, atol=0.01)
 
 
-def test_with_no_label_the_head_says_what_the_model_says(points):
-    scored = with_prior(points, TOPICS)
-    head = refit(scored[:0], TOPICS[:0], 6)
-    assert head.trusted
-    np.testing.assert_allclose(head.probabilities(scored).max(1), 0.94, atol=0.01)
+def test_with_no_label_the_learner_says_what_the_model_says(features):
+    scored = with_prior(features, TOPICS)
+    fitted = refit(scored[:0], TOPICS[:0], 6)
+    assert fitted.trusted
+    np.testing.assert_allclose(fitted.probabilities(scored).max(1), 0.94, atol=0.01)
 
 
 @pytest.mark.parametrize("label", [1, 6], ids=["a mistake", "a new label"])
-def test_a_few_labels_correct_the_model_on_their_topic_alone(points, label):
-    scored, truth = with_prior(points, TOPICS, labels=7), np.where(TOPICS == 0, label, TOPICS)
-    said = refit(scored[:60], truth[:60], 7).probabilities(scored[60:]).argmax(1)
-    assert (said == truth[60:]).mean() > 0.97
+def test_a_few_labels_correct_the_model_on_their_topic_alone(features, label):
+    scored, truth = with_prior(features, TOPICS, labels=7), np.where(TOPICS == 0, label, TOPICS)
+    predicted = refit(scored[:60], truth[:60], 7).probabilities(scored[60:]).argmax(1)
+    assert (predicted == truth[60:]).mean() > 0.97
 
 
-def test_merged_classes_add_their_chances():
+def test_merged_classes_add_their_probabilities():
     prior = log_prior(np.array([[0.3, 0.4, 0.3]]), np.array([0, 1, 0]), 3)
     np.testing.assert_allclose(np.exp(prior), [[0.6, 0.4, 0]], atol=0.002)
 
 
-def test_a_head_with_no_prior_needs_enough_labels_of_several_kinds(points):
-    assert not refit(points[:11], TOPICS[:11], 6).trusted
-    assert refit(points[:12], TOPICS[:12], 6).trusted
-    assert not refit(points[::6], TOPICS[::6], 6).trusted
+def test_a_learner_with_no_prior_needs_enough_labels_of_several_kinds(features):
+    assert not refit(features[:11], TOPICS[:11], 6).trusted
+    assert refit(features[:12], TOPICS[:12], 6).trusted
+    assert not refit(features[::6], TOPICS[::6], 6).trusted
 
 
-def test_the_first_texts_are_typical_and_go_to_the_topics_with_no_label(points):
-    first = shortlist(refit(points[:0], TOPICS[:0], 6), points, 50)[:6]
+def test_the_first_texts_are_typical_and_go_to_the_topics_with_no_label(features):
+    first = shortlist(refit(features[:0], TOPICS[:0], 6), features, 50)[:6]
     assert sorted(TOPICS[first]) == list(range(6))
-    centres = np.array([points.features[topic == TOPICS].mean(0) for topic in range(6)])
-    typicality = (points.features * centres[TOPICS]).sum(1)
+    centres = np.array([features.values[topic == TOPICS].mean(0) for topic in range(6)])
+    typicality = (features.values * centres[TOPICS]).sum(1)
     assert typicality[first].min() > np.median(typicality)
-    head = refit(points[first[:2]], TOPICS[first[:2]], 6)
-    assert set(TOPICS[shortlist(head, points, 2, leased=points[first[2:4]])]) == set(TOPICS[first[4:]])
+    fitted = refit(features[first[:2]], TOPICS[first[:2]], 6)
+    assert set(TOPICS[shortlist(fitted, features, 2, leased=features[first[2:4]])]) == set(TOPICS[first[4:]])
 
 
-def test_a_trusted_head_asks_about_ambiguous_texts(points):
-    head, pool = refit(points[:30], TOPICS[:30], 6), points[30:]
-    margins = top_margins(head.probabilities(pool))
-    assert margins[shortlist(head, pool, 10)].max() < np.quantile(margins, 0.25)
+def test_a_trusted_learner_asks_about_ambiguous_texts(features):
+    fitted, pool = refit(features[:30], TOPICS[:30], 6), features[30:]
+    margins = top_margins(fitted.probabilities(pool))
+    assert margins[shortlist(fitted, pool, 10)].max() < np.quantile(margins, 0.25)
 
 
 @pytest.mark.parametrize("labelled", [0, 30])
-def test_near_copies_of_a_picked_leased_or_labelled_text_come_last(points, labelled):
-    head = refit(points[:labelled], TOPICS[:labelled], 6)
-    favourite = points.features[30:][shortlist(head, points[30:], 1)]
+def test_near_copies_of_a_picked_leased_or_labelled_text_come_last(features, labelled):
+    fitted = refit(features[:labelled], TOPICS[:labelled], 6)
+    favourite = features.values[30:][shortlist(fitted, features[30:], 1)]
     copies = favourite + np.random.default_rng(0).normal(0, 0.002, (3500, 48)).astype(np.float32)
-    pool = Points(np.concatenate([copies, points.features[30:]]))
+    pool = Features(np.concatenate([copies, features.values[30:]]))
 
-    def asked(head, leased=None):
-        return int((pool.features[shortlist(head, pool, 40, leased)] @ favourite.T > 0.99).sum())
+    def asked(fitted, leased=None):
+        return int((pool.values[shortlist(fitted, pool, 40, leased)] @ favourite.T > 0.99).sum())
 
-    assert asked(head) == 1
-    assert asked(head, leased=Points(favourite)) == 0
-    answered = Points(np.concatenate([head.labelled, favourite]))
+    assert asked(fitted) == 1
+    assert asked(fitted, leased=Features(favourite)) == 0
+    answered = Features(np.concatenate([fitted.labelled, favourite]))
     assert asked(refit(answered, np.append(TOPICS[:labelled], 0), 6)) == 0
 
 
@@ -100,9 +100,9 @@ def test_near_copies_of_a_picked_leased_or_labelled_text_come_last(points, label
 )
 def test_a_shortlist_has_k_different_rows_and_follows_its_seed(size, k, different, labelled, labels, prior):
     vectors = np.random.default_rng(0).standard_normal((different, 8))[np.arange(44) % different]
-    everything = Points(fit_space(vectors).project(vectors), np.zeros((44, labels), np.float32) if prior else None)
-    head, pool = refit(everything[:labelled], np.arange(labelled) % labels, labels), everything[14 : 14 + size]
-    rows = shortlist(head, pool, k, seed=3).tolist()
+    everything = Features(fit_pca(vectors).project(vectors), np.zeros((44, labels), np.float32) if prior else None)
+    fitted, pool = refit(everything[:labelled], np.arange(labelled) % labels, labels), everything[14 : 14 + size]
+    rows = shortlist(fitted, pool, k, seed=3).tolist()
     assert len(rows) == len(set(rows)) == min(k, size)
-    assert rows == shortlist(head, pool, k, seed=3).tolist()
-    assert rows[:2] == shortlist(head, pool, min(k, 2), seed=3).tolist()
+    assert rows == shortlist(fitted, pool, k, seed=3).tolist()
+    assert rows[:2] == shortlist(fitted, pool, min(k, 2), seed=3).tolist()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from affineur.active.strategies import MAX_DIVERSE, STRATEGIES, Pool, cover, deduplicate, needs_vectors, select
+from affineur.active.strategies import MAX_DIVERSE, STRATEGIES, Pool, needs_vectors, select
 from affineur.errors import InputError
 
 
@@ -72,17 +72,3 @@ def test_each_cluster_of_ambiguous_texts_gives_one():
     picked = pick(Pool(np.arange(400) / 400, pool.entropies, vectors), 4, "margin-cluster")
     assert sorted(topics[picked]) == [0, 1, 2, 3]
     assert max(picked) < 40
-
-
-def test_copies_of_known_vectors_are_not_originals():
-    vectors = random_pool(600, hidden=64).vectors
-    assert deduplicate(vectors, 600, known=vectors[100:] + 0.01).tolist() == list(range(100))
-
-
-@given(seed=st.integers(0, 1000))
-def test_lazy_coverage_picks_what_plain_greedy_search_does(seed):
-    rng = np.random.default_rng(seed)
-    likeness, weights, covered = rng.random((12, 200)), rng.random(200), rng.random(200) / 2
-    for row in cover(likeness, weights, covered, 6):
-        assert row == (np.maximum(likeness, covered) @ weights).argmax()
-        covered = np.maximum(covered, likeness[row])
