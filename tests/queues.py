@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
-from affineur.annotation.options import QueueOptions
 from affineur.annotation.store import tables
 from affineur.annotation.store.queue import on_lease
 from affineur.api.app import create_app
@@ -40,9 +39,9 @@ def empty_database(kind, folder):
 
 
 @contextmanager
-def application(bundle, db, **options):
+def application(bundle, db, name=None, **options):
     """Yield a client of the application, in this process. Background work runs only when the test calls `settle`."""
-    with closing(Service(Settings(bundle, threads=1, queue=QueueOptions(db, **options)))) as service:
+    with closing(Service(Settings(bundle, threads=1, db=db, queue=name, **options))) as service:
         client = TestClient(create_app(service), base_url="http://127.0.0.1")
         client.service = service
         try:

@@ -50,7 +50,7 @@ def create_app(service: Service) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.service = service
-    app.state.access = Access(service.settings.keys, service.settings.host, service.settings.allow_anonymous)
+    app.state.access = Access(service.settings)
     handle_errors(app)
     for module in ROUTES:
         app.include_router(module.router)

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 import orjson
 
+from affineur.api.limits import MAX_ANSWER_BYTES, MAX_SCORES
 from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
-from affineur.serving.settings import MAX_ANSWER_BYTES, MAX_SCORES
 
 Row = TypeVar("Row")
 

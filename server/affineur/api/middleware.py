@@ -18,13 +18,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from affineur.api.auth import Access
 from affineur.api.budget import Budget
 from affineur.api.errors import EXPECTED, respond
+from affineur.api.limits import BODY_PAUSE_SECONDS, MAX_HELD_BYTES, MAX_UNREAD_BYTES
 from affineur.api.rights import RouteRights
 from affineur.api.routes import classify
 from affineur.api.sending import Sender
 from affineur.errors import OverloadedError
 from affineur.serving.logs import request_id
 from affineur.serving.service import Service
-from affineur.serving.settings import BODY_PAUSE_SECONDS, MAX_HELD_BYTES, MAX_UNREAD_BYTES
 
 SMALL_BODY_DIGITS = 4  # a Content-Length of no more digits costs less than its connection does
 CLASSIFY = Route("/v1/classify", classify.classify)

@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from affineur.api.encoding import encode_large, encode_small
+from affineur.api.limits import MAX_BODY_BYTES, MAX_VALUES
 from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
 from affineur.serving.service import Service
-from affineur.serving.settings import MAX_BODY_BYTES, MAX_VALUES
 
 Body = TypeVar("Body", bound=BaseModel)
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from affineur.active.strategies import Strategy
+from affineur.api.limits import MAX_TEXTS
 from affineur.api.rights import Right
 from affineur.bundle import Checks
 from affineur.engine.guard import GuardStatus
-from affineur.serving.settings import MAX_TEXTS
 from affineur.stats.thresholds import Review
 from affineur.text.validation import text_problem
 from affineur.types import DEFAULT_TOP_K, Columns, Depth, Device, Precision, Ranked, Result, TaskName, Text

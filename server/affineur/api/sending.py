@@ -10,8 +10,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from affineur.api.budget import Budget
 from affineur.api.errors import CLIENT_GONE, respond
+from affineur.api.limits import ANSWER_PAUSE_SECONDS
 from affineur.errors import OverloadedError
-from affineur.serving.settings import ANSWER_PAUSE_SECONDS
 
 PIECE_BYTES = 2**17  # handed to a connection at a time; a smaller answer counts against no budget
 DROP_UNSENT = struct.pack("ii", 1, 0)  # SO_LINGER, on and with no delay

@@ -4,8 +4,8 @@ import json
 from contextlib import closing
 from pathlib import Path
 
-from affineur.annotation.options import QueueOptions, data_folder
-from affineur.cli.serve import PortOption
+from affineur.annotation.options import data_folder
+from affineur.cli.options import PortOption
 from affineur.types import DEFAULT_PORT, Text
 
 TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
@@ -21,7 +21,7 @@ def demo(port: PortOption = DEFAULT_PORT) -> None:
     bundle = demo_bundle()
     db = data_folder() / f"{bundle.parent.name}.db"  # not the default one, so that real texts never join the samples
     _fill(db, read_texts(bundle.parent / "checkpoint" / "held_out.jsonl"))
-    run(Settings(bundle, port=port, queue=QueueOptions(str(db)), log_format="text"), greeting=_greeting)
+    run(Settings(bundle, port=port, db=str(db), log_format="text"), greeting=_greeting)
 
 
 def _fill(db: Path, texts: list[Text]) -> None:

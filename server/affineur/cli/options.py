@@ -11,6 +11,7 @@ BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affin
 DataOption = Annotated[Path, typer.Option(help="Labelled texts, drawn at random and unseen in training.")]
 DepthOption = Annotated[Depth, typer.Option(help="`full` bypasses the early exits.")]
 DeviceOption = Annotated[Device, typer.Option(envvar="AFFINEUR_DEVICE", help="Never falls back to another.")]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
 ThreadsOption = Annotated[
     int | None, typer.Option(min=1, envvar="AFFINEUR_THREADS", help="Default: the cores this process may use.")
 ]

@@ -24,10 +24,10 @@ class Service:
         self.request_metrics = RequestMetrics()
         self.requests: set[int] = set()
         self.stopping = False
-        collector = Collector() if settings.queue.collect else None
+        collector = Collector() if settings.collect else None
         self.registry = ModelRegistry(settings)
         self.registry.add(DEFAULT_MODEL, settings.bundle, [collector.observe] if collector else [])
-        self.queue_worker = QueueWorker(settings.queue, self.classifier, collector)
+        self.queue_worker = QueueWorker(settings.queue_options, self.classifier, collector)
         self.registry.on_swap.append(lambda _, classifier: self.queue_worker.adopt(classifier))
 
     @property

@@ -109,6 +109,6 @@ def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, 
     settings, greeting = started[-1]
     assert "http://here/annotate" in greeting("http://here")
     assert not (tmp_path / "affineur" / "queue.db").exists()
-    with queues.application(copy, settings.queue.db) as client:
+    with queues.application(copy, settings.db) as client:
         assert len(queues.lease(client)) == 10
         assert queues.stats(client)["pending"] == len(read_examples(checkpoint / "held_out.jsonl").texts)

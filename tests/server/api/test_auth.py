@@ -8,11 +8,9 @@ from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
 from affineur.api.app import create_app
-from affineur.api.auth import Access
 from affineur.api.rights import RouteRights, needs
-from affineur.errors import InputError
 from affineur.serving.service import Service
-from affineur.serving.settings import Keys, Settings
+from affineur.serving.settings import Settings
 from tests import support
 
 CALLS = {"classify": "/v1/classify", "annotate": "/v1/queue/leases", "admin": "/v1/queue/erasures"}
@@ -45,7 +43,7 @@ def test_a_server_without_keys_gives_every_right(server):
 @pytest.fixture
 def app(plain_bundle, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    with closing(Service(Settings(plain_bundle, keys=Keys(["all"], classify=["classify"])))) as service:
+    with closing(Service(Settings(plain_bundle, api_key=["all"], classify_key=["classify"]))) as service:
         yield create_app(service)
 
 
@@ -77,14 +75,6 @@ def test_every_route_declares_the_documented_right(app):
     for route in iter_route_contexts(app.routes):
         expected = next(need for prefixes, need in documented.items() if route.path.startswith(prefixes))
         assert {rights.need(method, route.path) for method in route.methods} == {expected}, route.path
-
-
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "example.org"])
-def test_listening_beyond_loopback_takes_a_key_or_a_flag(host):
-    with pytest.raises(InputError, match="--allow-anonymous"):
-        Access(Keys(), host)
-    Access(Keys(["key"]), host)
-    Access(Keys(), host, allow_anonymous=True)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ import httpx
 import pytest
 import uvicorn
 
-from affineur.annotation.options import QueueOptions
 from affineur.api import encoding, middleware, sending
 from affineur.api.server import configure
 from affineur.serving.service import Service
@@ -83,7 +82,7 @@ def serve(plain_bundle, tmp_path):
 
     @contextmanager
     def serving():
-        settings = Settings(plain_bundle, threads=1, queue=QueueOptions(str(tmp_path / "q.db")))
+        settings = Settings(plain_bundle, threads=1, db=str(tmp_path / "q.db"))
         with closing(Service(settings)) as service, socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**15)  # or the kernel would take whole answers
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from affineur.api.adapters.label_scores import LabelScore, label_scores
 from affineur.api.errors import documented
+from affineur.api.limits import MAX_TEXTS
 from affineur.api.request_io import read_json, service_of, takes
 from affineur.api.rights import needs
 from affineur.api.schemas import EXAMPLES, Item
-from affineur.serving.settings import MAX_TEXTS
 
 router = APIRouter(tags=["adapters"])
 

@@ -8,11 +8,11 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, Validatio
 
 from affineur.api.adapters.label_scores import LabelScore, label_scores
 from affineur.api.errors import documented, explain
+from affineur.api.limits import MAX_TEXTS
 from affineur.api.request_io import read_json, service_of, takes
 from affineur.api.rights import needs
 from affineur.api.schemas import EXAMPLES
 from affineur.errors import AffineurError, InputError, OverloadedError
-from affineur.serving.settings import MAX_TEXTS
 from affineur.text.validation import text_problem
 from affineur.types import Text, TruncationSide, halves
 

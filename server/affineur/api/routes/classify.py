@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 from affineur.api import schemas
 from affineur.api.encoding import check_scores, in_parts
 from affineur.api.errors import documented
+from affineur.api.limits import MAX_BODY_BYTES, MAX_TEXTS
 from affineur.api.request_io import answer, read_json, scored, service_of, takes
 from affineur.api.rights import RIGHTS, needs
-from affineur.serving.settings import MAX_BODY_BYTES, MAX_TEXTS
 
 router = APIRouter(prefix="/v1", tags=["model"])
 FAILURES = documented(409, 413, 415, 422, 429)

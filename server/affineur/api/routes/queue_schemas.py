@@ -6,10 +6,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from affineur.annotation.options import MAX_LEASE, MAX_METADATA, MAX_NAME
 from affineur.annotation.records import Answer, Item, Lease, PastAnswer, name_fault, storage_fault
+from affineur.api.limits import MAX_TEXTS
 from affineur.api.schemas import EXAMPLES, Body, Pair, TextsRequest, TopK
 from affineur.api.schemas import Item as TextOrPair
 from affineur.files.table import as_json
-from affineur.serving.settings import MAX_TEXTS
 from affineur.types import DEFAULT_TOP_K
 
 MAX_ANSWERS = 1000  # a request; each one is several statements, during which other annotators wait

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from huggingface_hub import InferenceClient, constants
 
+from affineur.api.limits import MAX_BODY_BYTES
 from affineur.bundle import Bundle, read_bundle, write_manifest
-from affineur.serving.settings import MAX_BODY_BYTES
 from tests import queues
 
 TEXT = "Mon colis est perdu"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from affineur.active.strategies import STRATEGIES
-from affineur.serving.settings import MAX_BODY_BYTES, MAX_TEXTS
+from affineur.api.limits import MAX_BODY_BYTES, MAX_TEXTS
 from tests import support
 
 JSON = {"content-type": "application/json"}

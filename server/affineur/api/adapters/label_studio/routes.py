@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from affineur.api.adapters.label_studio.config import Control, find_control
 from affineur.api.adapters.label_studio.events import MIRRORED, Config, Event, StudioTask, mirror
 from affineur.api.errors import documented
+from affineur.api.limits import MAX_TEXTS
 from affineur.api.request_io import answer, read_json, scored, service_of, takes
 from affineur.api.rights import needs
 from affineur.api.routes.queue import on_queue
 from affineur.classifier import Classifier
-from affineur.serving.settings import MAX_TEXTS
 from affineur.types import Result
 
 FAILURES = documented(409, 413, 415, 422)
