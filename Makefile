@@ -1,58 +1,79 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
 PORT ?= 8000
+# On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries. With no NVIDIA GPU, its CPU build comes from this index.
+# Set it to a mirror, or to nothing to use PyPI alone.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint install
+BIN := $(VENV)/bin
 
-demo: install  ## Train, export and serve a French ticket classifier
+.PHONY: demo install dev test lint label-studio evidence optimum peers bench-gpu
+
+demo: $(VENV)/with-demo  ## Train, export and serve a French ticket classifier
 	$(BIN)/affineur demo --port $(PORT)
 
-test: lint optimum  ## Every check and every test
+install: $(VENV)/with-export  ## Install what it takes to train, export and serve any model
+
+dev: $(VENV)/with-dev  ## Also install the benchmarks, the linters and what the tests need
+
+test: lint optimum  ## Run every check and every test
 	$(BIN)/pytest
 
-lint: install
+lint: dev  ## Check style, types and the layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-install: $(VENV)/installed
+label-studio: dev .venv-label-studio/installed  ## Check the ML backend against the real Label Studio
+	AFFINEUR_TEST_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio \
+		$(BIN)/pytest -m heavy tests/integrations/test_real_label_studio.py
 
-$(VENV)/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+evidence: dev  ## Test failures and replicas, then run a ten-minute soak, a large job and an overload
+	AFFINEUR_TEST_EXAMPLES=100 bash .ci/with-postgresql $(BIN)/pytest tests/deploy tests/server/api tests/server/engine
+	$(BIN)/python -m affineur_bench.evidence $(BUNDLE)
 
-.PHONY: label-studio
+optimum: .venv-optimum/installed  ## Make an environment with optimum-cli
 
-label-studio: install .venv-label-studio/installed  ## Check the ML backend against the real Label Studio
-	AFFINEUR_TEST_LABEL_STUDIO=$(CURDIR)/.venv-label-studio/bin/label-studio $(BIN)/pytest -m heavy tests/integrations/test_real_label_studio.py
-
-.PHONY: optimum peers bench-gpu
-
-optimum: .venv-optimum/installed  ## An environment with optimum-cli
-
-peers: optimum .venv-openvino/installed .venv-infinity/installed  ## An environment for each peer of `affineur bench`
-
-.venv-%/installed: benchmarks/peers/%.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --requirement $<
-	touch $@
+peers: optimum .venv-openvino/installed .venv-infinity/installed  ## Make one for each peer of `affineur bench`
 
 bench-gpu: optimum .venv-gpu/installed  ## Time random-weight models of CamemBERT's shapes on a CUDA GPU
 	.venv-gpu/bin/affineur bench --device cuda --shape camembert,distilcamembert --section throughput,single,grid \
 		--out bench-gpu.json --report bench-gpu.html
 
-.venv-gpu/installed: pyproject.toml
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable ".[bench]"
-	$(@D)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(@D)/bin/pip install --quiet "onnxruntime-gpu[cuda,cudnn]"
+# The environments. In each recipe, $(@D) is the environment's folder, and $< is the file that pins its versions.
+
+PIP_INSTALL = $(@D)/bin/pip install --quiet
+TORCH_PIN = $(shell grep '^torch==' $<)
+LINUX_WITHOUT_GPU = $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi --list-gpus >/dev/null 2>&1 && echo yes)
+
+# One short try, for PyTorch alone. If it fails, the next `pip install` takes PyPI's build.
+define try-cpu-torch
+@echo "Installing PyTorch's CPU build, from $(TORCH_INDEX)"
+@$(PIP_INSTALL) --index-url $(TORCH_INDEX) --no-deps --retries 0 --timeout 5 $(TORCH_PIN) 2>/dev/null \
+	|| echo "That failed, so PyTorch will come from PyPI, with several gigabytes of CUDA libraries."
+endef
+
+define prepare-environment
+test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+$(if $(and $(TORCH_INDEX),$(TORCH_PIN),$(LINUX_WITHOUT_GPU)),$(try-cpu-torch))
+endef
+
+# `with-NAME` adds the extra NAME of pyproject.toml to the one environment.
+$(VENV)/with-%: constraints.txt pyproject.toml
+	$(prepare-environment)
+	$(PIP_INSTALL) --constraint $< --editable ".[$*]"
 	touch $@
 
-.PHONY: evidence
+.venv-%/installed: PIP_INSTALL += --no-compile
+.venv-%/installed: benchmarks/peers/%.txt
+	$(prepare-environment)
+	$(PIP_INSTALL) --requirement $<
+	touch $@
 
-evidence: install  ## Faults, replicas and Schemathesis, then a ten-minute soak, a large job and overload
-	AFFINEUR_TEST_EXAMPLES=100 bash .ci/with-postgresql $(BIN)/pytest tests/deploy tests/server/api tests/server/engine
-	$(BIN)/python -m affineur_bench.evidence $(BUNDLE)
+.venv-gpu/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(PIP_INSTALL) --editable ".[bench]"
+	$(@D)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(PIP_INSTALL) "onnxruntime-gpu[cuda,cudnn]"
+	touch $@
