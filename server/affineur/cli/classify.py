@@ -1,28 +1,17 @@
 """`affineur classify`"""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 from affineur.cli.options import (
     BundleArgument,
     DepthOption,
     DeviceOption,
     EncodingOption,
+    FileArgument,
+    OutOption,
     PairColumnOption,
     TextColumnOption,
     ThreadsOption,
     columns,
 )
-
-FileArgument = Annotated[
-    Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines, xlsx, Parquet or one text a line; - is standard input.")
-]
-OutOption = Annotated[
-    Path | None,
-    typer.Option(help="A file, in the format of its extension. Default: one JSON result a line on standard output."),
-]
 
 
 def classify(
@@ -37,13 +26,13 @@ def classify(
     encoding: EncodingOption = None,
 ) -> None:
     """Classify every row of a file, keeping its order and its columns."""
-    from affineur.batch.streaming import open_run
+    from affineur.batch.streaming import open_files
     from affineur.classifier import Classifier
 
     with (
         Classifier(bundle, device, threads) as classifier,
-        open_run(classifier, file, columns(text_column, pair_column), out) as run,
+        open_files(classifier, file, columns(text_column, pair_column), out) as (reader, writer),
     ):
-        for chunk in run.chunks(depth):
-            for answer in chunk.answers:
-                run.write(answer)
+        for chunk in reader.chunks(depth):
+            for row in chunk.rows:
+                writer.write(row)

@@ -44,7 +44,9 @@ def evaluate(
     if as_json:
         print(json.dumps({"model": classifier.version, **asdict(evaluation)}, ensure_ascii=False))
     else:
-        print("\n".join(f"{name:<26}{value}" for name, value in headline(evaluation).items()))
+        for name, value in headline(evaluation).items():
+            print(f"{name:<26}{value}")
     if report:
         report.parent.mkdir(parents=True, exist_ok=True)
-        report.write_text(render(evaluation, f"{bundle.name} ({classifier.version}) on {data.name}"), encoding="utf-8")
+        title = f"{bundle.name} ({classifier.version}) on {data.name}"
+        report.write_text(render(evaluation, title), encoding="utf-8")

@@ -8,10 +8,17 @@ import typer
 from affineur.types import Columns, Depth, Device
 
 BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affineur export`.", show_default=False)]
+FileArgument = Annotated[
+    Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines, xlsx, Parquet or one text a line; - is standard input.")
+]
+OutOption = Annotated[
+    Path | None,
+    typer.Option(help="A file, in the format of its extension. Default: one JSON result a line on standard output."),
+]
 DataOption = Annotated[Path, typer.Option(help="Labelled texts, drawn at random and unseen in training.")]
-DepthOption = Annotated[Depth, typer.Option(help="`full` bypasses the early exits.")]
-DeviceOption = Annotated[Device, typer.Option(envvar="AFFINEUR_DEVICE", help="Never falls back to another.")]
 PortOption = Annotated[int, typer.Option(min=0, max=65535, envvar="AFFINEUR_PORT", help="0 takes a free one.")]
+DepthOption = Annotated[Depth, typer.Option(help="`adaptive` lets easy texts leave early; `full` runs every layer.")]
+DeviceOption = Annotated[Device, typer.Option(envvar="AFFINEUR_DEVICE", help="Never falls back to another.")]
 ThreadsOption = Annotated[
     int | None, typer.Option(min=1, envvar="AFFINEUR_THREADS", help="Default: the cores this process may use.")
 ]
@@ -43,4 +50,5 @@ EncodingOption = Annotated[
 
 
 def columns(text: list[str] | None, pair: str | None, label: str | None = None) -> Columns:
-    return Columns(tuple(text or ()), pair, label)
+    """Gather the values of --text-column, --pair-column and --label-column."""
+    return Columns(text=tuple(text or ()), pair=pair, label=label)

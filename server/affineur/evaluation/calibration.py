@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from affineur.bundle import Calibration, Profile, StageId, temperature_table
+from affineur.bundle import Calibration, Profile, StageId, Variant
 from affineur.console import plural
+from affineur.engine.postprocess import Postprocessor
 from affineur.engine.scores import Scores
 from affineur.stats.calibration import fit_temperatures
 from affineur.stats.intervals import trials_needed
@@ -16,28 +17,27 @@ from affineur.types import DEFAULT_TARGET_ERROR, DEPTHS, Depth, Ints
 MIN_ROWS = 30  # to fit a temperature at all
 MIN_EXIT_ROWS = 200  # for an exit to have a temperature of its own
 
+StageTemperatures = dict[StageId, list[float]]
+
 
 def calibrate(
-    task: Task, stage_ids: Sequence[StageId], scores: Mapping[Depth, Scores], truth: Ints, target_error: float
+    task: Task, variant: Variant, scores: Mapping[Depth, Scores], truth: Ints, target_error: float
 ) -> Calibration:
-    """Fit a calibration on labelled texts that were drawn at random, and scored at both depths.
+    """Fit a calibration on labelled texts that were drawn at random, and that `variant` scored at both depths.
 
-    `stage_ids` names the stages that `Scores.stages` counts: the exits, then the last stage.
+    It takes at least `MIN_ROWS` texts.
     """
-    if len(truth) < MIN_ROWS:
-        return uncalibrated(len(truth), target_error)
-    temperatures = {stage_ids[-1]: fit_temperatures(task, scores["full"].logits, truth)}
-    temperatures |= _exit_temperatures(task, stage_ids[:-1], scores["adaptive"], truth)
-    table = temperature_table(temperatures, stage_ids)
-    review, profiles = {}, {}
+    temperatures = stage_temperatures(task, list(variant.answering_stages), scores, truth)
+    postprocessor = postprocessor_with(temperatures, task, variant)
+    review = {}
+    profiles = {}
     for depth in DEPTHS:
-        logits = scores[depth].logits
-        by_text = table[scores[depth].stages]
-        probabilities = task.probabilities(logits, by_text)
-        margins = task.margins(probabilities, by_text)
-        review[depth] = review_threshold(margins, ~task.correct(logits, truth), target_error)
+        probabilities, margins = postprocessor.calibrate(scores[depth])
+        wrong = ~task.correct(scores[depth].logits, truth)
+        review[depth] = review_threshold(margins, wrong, target_error)
         label_counts = np.bincount(probabilities.argmax(1), minlength=len(task.labels))
-        profiles[depth] = Profile.of(label_counts.tolist(), margins, int(review[depth].flags(margins).sum()))
+        flagged = int(review[depth].flags(margins).sum())
+        profiles[depth] = Profile.of(label_counts.tolist(), margins, flagged)
     return Calibration(
         temperatures=temperatures, review=review, target_error=target_error, rows=len(truth), profiles=profiles
     )
@@ -54,10 +54,26 @@ def uncalibrated(rows: int = 0, target_error: float = DEFAULT_TARGET_ERROR) -> C
     return Calibration(review=review, target_error=target_error)
 
 
-def _exit_temperatures(
-    task: Task, exit_ids: Sequence[StageId], adaptive: Scores, truth: Ints
-) -> dict[StageId, list[float]]:
-    """Fit each exit on the texts that leave there. Exits with few texts share one temperature."""
+def postprocessor_with(temperatures: StageTemperatures, task: Task, variant: Variant) -> Postprocessor:
+    """Return the postprocessor that `variant` would be served with, if it had these temperatures."""
+    calibration = variant.calibration.model_copy(update={"temperatures": temperatures})
+    return Postprocessor(task, variant.model_copy(update={"calibration": calibration}))
+
+
+def stage_temperatures(
+    task: Task, stage_ids: Sequence[StageId], scores: Mapping[Depth, Scores], truth: Ints
+) -> StageTemperatures:
+    """Fit the last stage on every text at full depth, and each exit on the texts that leave there.
+
+    `stage_ids` names the stages that `Scores.stages` counts: the exits, then the last stage.
+    """
+    *exit_ids, last_id = stage_ids
+    temperatures = {last_id: fit_temperatures(task, scores["full"].logits, truth)}
+    return temperatures | _exit_temperatures(task, exit_ids, scores["adaptive"], truth)
+
+
+def _exit_temperatures(task: Task, exit_ids: Sequence[StageId], adaptive: Scores, truth: Ints) -> StageTemperatures:
+    """Exits that answer few texts share one temperature. If even together they have too few, all the exits fit it."""
 
     def fit(stages: list[int]) -> list[float]:
         rows = np.isin(adaptive.stages, stages)

@@ -22,11 +22,16 @@ def page(title: str, sections: Iterable[str]) -> str:
 
 
 def section(heading: str, explanation: str, *content: str) -> str:
+    """Return a heading and a paragraph, both given as plain text, followed by `content`, which is already HTML."""
     return f"<h2>{escape(heading)}</h2><p>{escape(explanation)}</p>{''.join(content)}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(tag: str, cells: Sequence[object]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+    """Return a table whose cells are shown as plain text."""
+    body = "".join(_table_row("td", row) for row in rows)
+    return f"<table>{_table_row('th', header)}{body}</table>"
 
-    return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
+
+def _table_row(tag: str, values: Sequence[object]) -> str:
+    cells = "".join(f"<{tag}>{escape(str(value))}</{tag}>" for value in values)
+    return f"<tr>{cells}</tr>"

@@ -15,13 +15,17 @@ CURVE_POINTS = 100
 
 @dataclass(frozen=True)
 class Bin:
-    probability: float  # the mean that was announced
+    """Predictions of about the same probability: their mean probability, the share that were right, and how many."""
+
+    probability: float
     accuracy: float
     count: int
 
 
 @dataclass(frozen=True)
 class ClassFigures:
+    """How well one label is predicted. `support` counts the texts that truly have it."""
+
     precision: float
     recall: float
     f1: float
@@ -30,6 +34,8 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class Confusion:
+    """One kind of mistake, and how many texts had it. Several labels are joined with " + "."""
+
     truth: str
     predicted: str
     count: int
@@ -37,16 +43,18 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Automation:
-    """The texts that need no review."""
+    """The texts that need no review: their share of all texts, and the share of them that are wrong."""
 
     share: float
-    error: float | None
+    error: float | None  # None if every text needs review
     error_interval: tuple[float, float] | None  # 95 %
     target_error: float
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Every figure of `affineur evaluate`, under its name in `--json`. docs/calibration.md explains each."""
+
     rows: int
     training_rows: int  # whose texts trained the model
     calibration_rows: int  # whose texts fitted its temperatures and its review threshold
@@ -69,21 +77,25 @@ class Evaluation:
 
 
 def assess(outcomes: Outcomes, target_error: float) -> Evaluation:
-    """In a multi-label task a row is right when all its labels are, and calibration is judged label by label."""
-    task, truth, probabilities = outcomes.task, outcomes.truth, outcomes.probabilities
-    labels = task.labels
+    """Compute every figure. `target_error` is only reported, beside the error that was measured.
+
+    In a multi-label task a row is right when all its labels are, and calibration is judged label by label.
+    """
+    task = outcomes.task
+    truth = outcomes.truth
+    probabilities = outcomes.probabilities
     logits = outcomes.scores.logits
     rows = len(truth)
     right = task.correct(logits, truth)
     actual = task.indicators(truth)
     predicted = task.indicators(task.decide(logits))
-    before = reliability(*task.forecasts(task.probabilities(logits), truth))
-    after = reliability(*task.forecasts(probabilities, truth))
+    uncalibrated_bins = reliability(*task.forecasts(task.probabilities(logits), truth))
+    calibrated_bins = reliability(*task.forecasts(probabilities, truth))
     likelihoods = task.likelihoods(probabilities, truth)
     per_class = {
-        label: _class_figures(actual[:, at], predicted[:, at])
-        for at, label in enumerate(labels)
-        if actual[:, at].any() or predicted[:, at].any()
+        label: _class_figures(actual[:, number], predicted[:, number])
+        for number, label in enumerate(task.labels)
+        if actual[:, number].any() or predicted[:, number].any()
     }
     return Evaluation(
         rows=rows,
@@ -94,50 +106,69 @@ def assess(outcomes: Outcomes, target_error: float) -> Evaluation:
         accuracy_interval=interval(int(right.sum()), rows),
         accuracy_unseen=None if outcomes.learnt.all() else float(right[~outcomes.learnt].mean()),
         macro_f1=sum(figures.f1 for figures in per_class.values()) / max(len(per_class), 1),
-        ece=calibration_error(after),
-        ece_uncalibrated=calibration_error(before),
+        ece=calibration_error(calibrated_bins),
+        ece_uncalibrated=calibration_error(uncalibrated_bins),
         nll=float(-np.log(np.maximum(likelihoods, 1e-300)).sum() / rows),
         brier=float(((probabilities - actual) ** 2).sum() / rows),
         mean_layers=float(outcomes.scores.layers.mean()),
         automation=_automation(right[~outcomes.flagged], rows, target_error),
         per_class=per_class,
-        confusions=_confusions(np.array(labels), actual[~right], predicted[~right]),
-        reliability=after,
-        reliability_uncalibrated=before,
+        confusions=_confusions(np.array(task.labels), actual[~right], predicted[~right]),
+        reliability=calibrated_bins,
+        reliability_uncalibrated=uncalibrated_bins,
         error_by_share=_error_by_share(outcomes.margins, right),
     )
 
 
 def reliability(probabilities: Floats, right: Flags) -> list[Bin]:
-    """Group announced probabilities into BINS equal ranges, and say how often each came true."""
+    """Group predicted probabilities into `BINS` equal ranges, and say how often each came true."""
     bins = np.clip(np.ceil(probabilities * BINS) - 1, 0, BINS - 1)
-    groups = [bins == at for at in np.unique(bins)]
+    groups = [bins == number for number in np.unique(bins)]
     return [Bin(float(probabilities[rows].mean()), float(right[rows].mean()), int(rows.sum())) for rows in groups]
 
 
 def calibration_error(bins: list[Bin]) -> float:
     """Return the expected calibration error (Naeini et al., 2015)."""
-    return sum(abs(b.probability - b.accuracy) * b.count for b in bins) / sum(b.count for b in bins)
+    total = sum(group.count for group in bins)
+    return sum(abs(group.probability - group.accuracy) * group.count for group in bins) / total
 
 
 def _class_figures(actual: Flags, predicted: Flags) -> ClassFigures:
-    hits, support, claims = int((actual & predicted).sum()), int(actual.sum()), int(predicted.sum())
-    return ClassFigures(hits / max(claims, 1), hits / max(support, 1), 2 * hits / (support + claims), support)
+    true_positives = int((actual & predicted).sum())
+    support = int(actual.sum())
+    predictions = int(predicted.sum())
+    return ClassFigures(
+        precision=true_positives / max(predictions, 1),
+        recall=true_positives / max(support, 1),
+        f1=2 * true_positives / (support + predictions),
+        support=support,
+    )
 
 
 def _automation(right: Flags, rows: int, target_error: float) -> Automation:
-    if not len(right):
-        return Automation(0.0, None, None, target_error)
+    """`right` has a flag for each text that needs no review, out of `rows` in all."""
+    automated = len(right)
+    if not automated:
+        return Automation(share=0.0, error=None, error_interval=None, target_error=target_error)
     mistakes = int((~right).sum())
-    return Automation(len(right) / rows, mistakes / len(right), interval(mistakes, len(right)), target_error)
+    return Automation(
+        share=automated / rows,
+        error=mistakes / automated,
+        error_interval=interval(mistakes, automated),
+        target_error=target_error,
+    )
 
 
 def _confusions(labels: np.ndarray, actual: Flags, predicted: Flags) -> list[Confusion]:
-    pairs = Counter((" + ".join(labels[a]), " + ".join(labels[p])) for a, p in zip(actual, predicted, strict=True))
+    true_names = [" + ".join(labels[flags]) for flags in actual]
+    predicted_names = [" + ".join(labels[flags]) for flags in predicted]
+    pairs = Counter(zip(true_names, predicted_names, strict=True))
     return [Confusion(truth, guess, count) for (truth, guess), count in pairs.most_common()]
 
 
 def _error_by_share(margins: Floats, right: Flags) -> list[tuple[float, float]]:
-    mistakes = (~right[np.argsort(-margins, kind="stable")]).cumsum()
-    counts = np.unique(np.ceil(np.linspace(0, len(right), CURVE_POINTS + 1)[1:]).astype(int))
+    widest_first = np.argsort(-margins, kind="stable")
+    mistakes = (~right[widest_first]).cumsum()
+    steps = np.linspace(0, len(right), CURVE_POINTS + 1)[1:]
+    counts = np.unique(np.ceil(steps).astype(int))
     return [(float(count / len(right)), float(mistakes[count - 1] / count)) for count in counts]

@@ -9,13 +9,19 @@ from affineur.evaluation.metrics import Bin, Evaluation
 
 CONFUSIONS_SHOWN = 25
 SIDE = 300  # of a plot's square, in pixels
-BLUE, ORANGE, GREY = "#1d63b8", "#d9730d", "#9aa5b1"
+BLUE = "#1d63b8"
+ORANGE = "#d9730d"
+GREY = "#9aa5b1"
+_GRID = "#eef1f4"
 
 Point = tuple[float, float]
+"""A place in a plot, from (0, 0) at its bottom left to (1, 1) at its top right."""
 
 
 def headline(evaluation: Evaluation) -> dict[str, str]:
-    automation, (low, high) = evaluation.automation, evaluation.accuracy_interval
+    """Return the main figures as they are shown to people, by name."""
+    automation = evaluation.automation
+    low, high = evaluation.accuracy_interval
     figures = {
         "Texts": f"{evaluation.rows:,}",
         **_overlap(evaluation),
@@ -51,21 +57,26 @@ def _overlap(evaluation: Evaluation) -> dict[str, str]:
 
 
 def render(evaluation: Evaluation, title: str) -> str:
-    classes = sorted(evaluation.per_class.items(), key=lambda item: item[1].f1)
+    """Return the whole report as one HTML page, which needs no other file."""
+    weakest_first = sorted(evaluation.per_class.items(), key=lambda item: item[1].f1)
+    class_rows = [
+        (label, f"{figures.precision:.1%}", f"{figures.recall:.1%}", f"{figures.f1:.3f}", figures.support)
+        for label, figures in weakest_first
+    ]
     sections = [
         table(["Figure", "Value"], headline(evaluation).items()),
         section(
             "Reliability",
-            "How often an announced probability came true. A calibrated model lies on the diagonal; "
+            "How often a predicted probability came true. A calibrated model lies on the diagonal; "
             "a dot's area follows its number of texts.",
-            _reliability("Before calibration", evaluation.reliability_uncalibrated, ORANGE),
-            _reliability("After calibration", evaluation.reliability, BLUE),
+            _reliability_plot("Before calibration", evaluation.reliability_uncalibrated, ORANGE),
+            _reliability_plot("After calibration", evaluation.reliability, BLUE),
         ),
         section(
             "Error against the share handled automatically",
             "Texts are taken from the widest margin down. The dashed line is the target, "
             "and the dot is where the bundle's review threshold stands.",
-            _automation(evaluation),
+            _automation_plot(evaluation),
         ),
         section(
             "Confusions",
@@ -78,41 +89,51 @@ def render(evaluation: Evaluation, title: str) -> str:
         section(
             "Classes",
             "From the weakest.",
-            table(
-                ["Label", "Precision", "Recall", "F1", "Texts"],
-                [(label, f"{c.precision:.1%}", f"{c.recall:.1%}", f"{c.f1:.3f}", c.support) for label, c in classes],
-            ),
+            table(["Label", "Precision", "Recall", "F1", "Texts"], class_rows),
         ),
     ]
     return page(title, sections)
 
 
-def _reliability(title: str, bins: list[Bin], colour: str) -> str:
-    total = sum(b.count for b in bins)
-    marks = [_line([(0, 0), (1, 1)], GREY, dashed=True), _line([(b.probability, b.accuracy) for b in bins], colour)]
-    marks += [_dot((b.probability, b.accuracy), 2 + 12 * math.sqrt(b.count / total), colour) for b in bins]
-    return _plot(title, "Announced probability", "Share that was right", 1, marks)
+def _reliability_plot(title: str, bins: list[Bin], colour: str) -> str:
+    total = sum(group.count for group in bins)
+    points = [(group.probability, group.accuracy) for group in bins]
+    marks = [_line([(0, 0), (1, 1)], GREY, dashed=True), _line(points, colour)]
+    for point, group in zip(points, bins, strict=True):
+        marks.append(_dot(point, 2 + 12 * math.sqrt(group.count / total), colour))
+    return _plot(marks, title=title, x_name="Predicted probability", y_name="Share that was right")
 
 
-def _automation(evaluation: Evaluation) -> str:
+def _automation_plot(evaluation: Evaluation) -> str:
     automation = evaluation.automation
-    top = math.ceil(20 * 1.1 * max(automation.target_error, *(error for _, error in evaluation.error_by_share))) / 20
+    highest = max(automation.target_error, *(error for _, error in evaluation.error_by_share))
+    y_top = math.ceil(20 * 1.1 * highest) / 20  # a tenth higher, rounded up to a multiple of 5 %
+    target = automation.target_error / y_top
     marks = [
-        _line([(0, automation.target_error / top), (1, automation.target_error / top)], GREY, dashed=True),
-        _line([(share, error / top) for share, error in evaluation.error_by_share], BLUE),
+        _line([(0, target), (1, target)], GREY, dashed=True),
+        _line([(share, error / y_top) for share, error in evaluation.error_by_share], BLUE),
     ]
     if automation.error is not None:
-        marks.append(_dot((automation.share, automation.error / top), 6, ORANGE))
-    return _plot("", "Share handled automatically", "Error among them", top, marks)
+        marks.append(_dot((automation.share, automation.error / y_top), 6, ORANGE))
+    return _plot(marks, x_name="Share handled automatically", y_name="Error among them", y_top=y_top)
 
 
-def _plot(title: str, x_name: str, y_name: str, y_top: float, marks: list[str]) -> str:
+def _plot(marks: list[str], *, x_name: str, y_name: str, y_top: float = 1, title: str = "") -> str:
+    """Draw marks on a grid. Both axes are shares: x goes up to 1, and y up to `y_top`."""
     grid = []
-    for tick in (step / 5 for step in range(6)):
-        grid += [_line([(tick, 0), (tick, 1)], "#eef1f4"), _line([(0, tick), (1, tick)], "#eef1f4")]
-        grid += [_text((tick, -0.07), f"{tick:.0%}"), _text((-0.08, tick - 0.015), f"{tick * y_top:.0%}")]
-    names = [_text((0.5, 1.07), title), _text((0.5, -0.15), x_name)]
-    names.append(f'<g transform="rotate(-90)">{_text((-0.5, 1.17), y_name)}</g>')
+    for step in range(6):
+        tick = step / 5
+        grid += [
+            _line([(tick, 0), (tick, 1)], _GRID),
+            _line([(0, tick), (1, tick)], _GRID),
+            _text((tick, -0.07), f"{tick:.0%}"),
+            _text((-0.08, tick - 0.015), f"{tick * y_top:.0%}"),
+        ]
+    names = [
+        _text((0.5, 1.07), title),
+        _text((0.5, -0.15), x_name),
+        f'<g transform="rotate(-90)">{_text((-0.5, 1.17), y_name)}</g>',
+    ]
     return (
         f'<svg role="img" aria-label="{y_name} by {x_name}" width="{SIDE + 100}" height="{SIDE + 100}" '
         f'viewBox="-70 -40 {SIDE + 100} {SIDE + 100}" font-size="13">{"".join(grid + marks + names)}</svg>'
@@ -120,14 +141,14 @@ def _plot(title: str, x_name: str, y_name: str, y_top: float, marks: list[str]) 
 
 
 def _pixels(point: Point) -> tuple[str, str]:
-    return f"{point[0] * SIDE:.1f}", f"{(1 - point[1]) * SIDE:.1f}"
+    x, y = point
+    return f"{x * SIDE:.1f}", f"{(1 - y) * SIDE:.1f}"
 
 
-def _line(points: Sequence[Point], colour: str, dashed: bool = False) -> str:
+def _line(points: Sequence[Point], colour: str, *, dashed: bool = False) -> str:
     path = " ".join(",".join(_pixels(point)) for point in points)
-    return (
-        f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5" stroke-dasharray="{5 * dashed}"/>'
-    )
+    dash = 5 if dashed else 0
+    return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5" stroke-dasharray="{dash}"/>'
 
 
 def _dot(point: Point, radius: float, colour: str) -> str:

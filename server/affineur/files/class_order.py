@@ -5,7 +5,7 @@ import re
 
 from affineur.types import Examples
 
-NUMBER = re.compile(r"(?:LABEL_)?(-?\d+(?:\.\d+)?)")
+_NUMBER = re.compile(r"(?:LABEL_)?(-?\d+(?:\.\d+)?)")
 
 
 def class_names(examples: Examples) -> list[str]:
@@ -19,6 +19,6 @@ def class_names(examples: Examples) -> list[str]:
 
 
 def _numbers_first(label: str) -> tuple[float, str]:
-    number = NUMBER.fullmatch(label)
+    number = _NUMBER.fullmatch(label)
     value = float(number[1]) if number else math.inf
     return value, label

@@ -1,6 +1,5 @@
 """Which encoding a text file is in."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from affineur.errors import InputError
 UTF8 = "utf_8_sig"  # with or without a byte-order mark
 REMEDY = "Save it as UTF-8, or give --encoding, such as cp1252 (Windows), mac_roman, cp850 (MS-DOS) or utf-16-le."
 
+_CANDIDATES = ["ascii", "utf_8", "utf_16", "cp1252"]
 _assumed: ContextVar[str | None] = ContextVar("encoding", default=None)
 
 
@@ -32,25 +32,18 @@ def assuming_encoding(encoding: str) -> Iterator[None]:
         _assumed.reset(token)
 
 
-def choose_encoding(source: str, head: bytes) -> str:
+def choose_encoding(file_name: str, head: bytes) -> str:
     """Return the encoding of a file that starts with `head`. Windows-1252 is a guess, so a note says so."""
     from charset_normalizer import from_bytes
 
     # With no chunk to score for "mess", the first valid encoding wins: pasted logs cannot turn UTF-8 into mojibake.
-    candidates = ["ascii", "utf_8", "utf_16", "cp1252"]
-    match = from_bytes(head, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False).best()
-    found = match.encoding if match else None
-    if found == "utf_8":
-        return UTF8
-    if found == "utf_16":
-        return found
-    if assumed := _assumed.get():
+    best = from_bytes(head, steps=1, chunk_size=0, cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
+    found = best.encoding if best else None
+    assumed = _assumed.get()
+    if assumed and found not in ("utf_8", "utf_16"):
         return assumed
-    if found == "ascii":
-        return UTF8
     if found is None:
-        raise InputError(f"{source} is not UTF-8, UTF-16 or Windows-1252 text. {REMEDY}")
-    if head.startswith(codecs.BOM_UTF8) or "é".encode() in head:
-        raise InputError(f"{source} mixes UTF-8 with another encoding, or is cut short. {REMEDY}")
-    note(f"{source} is not UTF-8, and is read as Windows-1252. If its accents look wrong, give --encoding.")
-    return found
+        raise InputError(f"{file_name} is not UTF-8, UTF-16 or Windows-1252 text. {REMEDY}")
+    if found == "cp1252":
+        note(f"{file_name} is not UTF-8, and is read as Windows-1252. If its accents look wrong, give --encoding.")
+    return UTF8 if found in ("ascii", "utf_8") else found

@@ -41,15 +41,18 @@ USUAL = frozenset(name for tiers in (TEXT, PAIR, LABEL, ID) for tier in tiers fo
 
 def fold(name: str) -> str:
     """Drop case, accents, punctuation and stray spaces: ` Catégorie_Client ` gives `categorie client`."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
+    decomposed = unicodedata.normalize("NFKD", name.casefold())
+    letters = "".join(character for character in decomposed if not unicodedata.combining(character))
     return re.sub(r"[\W_]+", " ", letters).strip()
 
 
-def obvious(names: Iterable[str], tiers: Tiers) -> list[str]:
-    """Return the names of the best tier that has any."""
+def best_matches(names: Iterable[str], tiers: Tiers) -> list[str]:
+    """Return those of `names` that are in the best tier that has any. Several are a tie."""
     folded = {name: fold(name) for name in names}
-    matches = ([name for name in folded if folded[name] in tier] for tier in tiers)
-    return next(filter(None, matches), [])
+    for tier in tiers:
+        if matches := [name for name in folded if folded[name] in tier]:
+            return matches
+    return []
 
 
 def is_sentence(cell: str) -> bool:
@@ -61,9 +64,11 @@ def is_sentence(cell: str) -> bool:
 def listing(names: Iterable[str], limit: int = 100) -> str:
     """Quote names for a message, which stays short even when they turn out to be whole texts."""
     quoted = [repr(name if len(name) <= 60 else name[:60] + "…") for name in names]
-    return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit:,} more" if len(quoted) > limit else "")
+    shown = ", ".join(quoted[:limit])
+    return shown if len(quoted) <= limit else f"{shown} and {len(quoted) - limit:,} more"
 
 
 def first_line(error: Exception) -> str:
     """Quote a library's error inside a message of one line."""
-    return str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
+    line, _, _ = str(error).strip().partition("\n")
+    return line.rstrip(".")[:300] or type(error).__name__

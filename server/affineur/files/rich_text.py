@@ -8,6 +8,7 @@ _INLINE = ("text", "mention", "emoji", "date", "status", "inlineCard", "mediaInl
 
 
 def is_document(value: Any) -> bool:
+    """Tell whether a cell holds a document of this format."""
     return isinstance(value, dict) and value.get("type") == "doc" and isinstance(value.get("content"), list)
 
 
@@ -24,11 +25,13 @@ def _node_text(node: Any) -> str:
     if node.get("type") in _INLINE:
         return _own_text(node)
     text = _own_text(node)
-    for child in node["content"] if isinstance(node.get("content"), list) else ():
-        if isinstance(child, dict) and child.get("type") not in (*_INLINE, "hardBreak"):
-            text = _ended(text)
+    children = node["content"] if isinstance(node.get("content"), list) else []
+    for child in children:
+        is_block = isinstance(child, dict) and child.get("type") not in (*_INLINE, "hardBreak")
+        if is_block:
+            text = _with_line_end(text)
         text += _node_text(child)
-    return _ended(text)
+    return _with_line_end(text)
 
 
 def _own_text(node: dict[str, Any]) -> str:
@@ -42,5 +45,5 @@ def _own_text(node: dict[str, Any]) -> str:
     return next((text for text in shown if text and isinstance(text, str)), "")
 
 
-def _ended(text: str) -> str:
+def _with_line_end(text: str) -> str:
     return text if not text or text.endswith("\n") else text + "\n"

@@ -10,9 +10,9 @@ from affineur.console import note
 from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED, ColumnFinder
 from affineur.files.formats.detection import read_table
+from affineur.files.input_file import open_input
 from affineur.files.names import USUAL, fold
 from affineur.files.rich_text import is_document, plain_text
-from affineur.files.source import open_source
 from affineur.files.table import Cells, as_text, cell_at
 from affineur.text.validation import text_problem
 from affineur.types import Columns, Text
@@ -29,52 +29,70 @@ class Row:
     cells: Cells  # all of the row's own columns
     text: Text | None
     problem: str | None
-    id: str | None  # from an obvious id column
+    id: str | None  # from a column with a usual name for ids
 
 
 class Rows:
     """The rows of an open file, to iterate over once.
 
-    `source` names the file in messages, `names` lists its columns, and `columns` says which are read as the text.
-    `total` counts the rows for a progress bar: in a workbook it is an estimate, or None. `layout` is for `write_rows`.
+    Attributes:
+        file_name: What messages call the file.
+        names: All its columns.
+        columns: Those that are read as the text.
+        total: How many rows there are, for a progress bar. A workbook gives an estimate, or None.
+        layout: What `write_rows` needs to write a copy in the same way.
+        finder: Finds the file's other columns, such as its labels.
     """
 
     def __init__(self, finder: ColumnFinder) -> None:
         table = finder.table
-        self.finder, self.source = finder, finder.source
-        self.names, self.total, self.layout = table.names, table.total, table.layout
+        self.file_name = finder.file_name
+        self.names = table.names
         self.columns = Columns(finder.text(), finder.pair()) if table.names else UNSPECIFIED
-        self.id_column = finder.id()
+        self.total = table.total
+        self.layout = table.layout
+        self.finder = finder
         if table.first_row:
-            note(f"{self.source} has no known header, so its first row is read as data.")
+            note(f"{self.file_name} has no known header, so its first row is read as data.")
 
     def __iter__(self) -> Iterator[Row]:
-        table, group = self.finder.table, self.finder.group
-        first = [key for name in self.columns.text for key in group(name)]
-        second = group(self.columns.pair) if self.columns.pair else []
-        for index, (number, cells) in enumerate(table.records):
-            text, problem = _text(cells, first, second)
-            identifier = as_text(cells.get(self.id_column)).strip() if self.id_column else ""
-            yield Row(index, f"{table.unit} {number}", cells, text, problem, identifier or None)
+        finder = self.finder
+        text_names = [name for column in self.columns.text for name in finder.with_repeats(column)]
+        pair_names = finder.with_repeats(self.columns.pair) if self.columns.pair else []
+        id_name = finder.id()
+        unit = finder.table.unit
+        for index, (number, cells) in enumerate(finder.table.records):
+            text, problem = _text(cells, text_names, pair_names)
+            row_id = as_text(cells.get(id_name)).strip() if id_name else ""
+            yield Row(index, f"{unit} {number}", cells, text=text, problem=problem, id=row_id or None)
 
 
-def _text(cells: Cells, first: list[str], second: list[str]) -> tuple[Text | None, str | None]:
+def _text(cells: Cells, text_names: list[str], pair_names: list[str]) -> tuple[Text | None, str | None]:
     """Return a row's text, or why it has none."""
-    halves = []
-    for names in (first, second):
-        parts = []
-        for name in names:
-            value = cell_at(cells, name)
-            if isinstance(value, (dict, list)):
-                if not is_document(value):
-                    return None, f"{name!r} holds a list or an object, not a text"
-                value = plain_text(value)
-            if (part := as_text(value)) and not part.isspace():
-                parts.append(part)
-        halves.append(JOINER.join(parts))
-    text: Text = (halves[0], halves[1]) if all(halves) else halves[0]
-    fault = text_problem(text)
-    return (None, f"the text {fault}") if fault else (text, None)
+    try:
+        first = _joined(cells, text_names)
+        second = _joined(cells, pair_names) if pair_names else ""
+    except InputError as error:
+        return None, str(error)
+    text: Text = (first, second) if first and second else first
+    if problem := text_problem(text):
+        return None, f"the text {problem}"
+    return text, None
+
+
+def _joined(cells: Cells, names: list[str]) -> str:
+    """Join the cells of these columns, less the blank ones."""
+    parts = []
+    for name in names:
+        value = cell_at(cells, name)
+        if isinstance(value, (dict, list)):
+            if not is_document(value):
+                raise InputError(f"{name!r} holds a list or an object, not a text")
+            value = plain_text(value)
+        part = as_text(value)
+        if part and not part.isspace():
+            parts.append(part)
+    return JOINER.join(parts)
 
 
 @contextmanager
@@ -90,14 +108,14 @@ def open_rows(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Columns
     half is blank is a plain text. An unusable file or column raises `InputError`, on opening where the format allows.
     An empty file has no rows.
     """
-    with open_source(path) as source:
-        table = read_table(source, _known_names(columns, remembered))
-        yield Rows(ColumnFinder(source.name, table, columns, remembered))
+    with open_input(path) as file:
+        table = read_table(file, _known_names(columns, remembered))
+        yield Rows(ColumnFinder(file.name, table, asked=columns, remembered=remembered))
 
 
 def _known_names(*named: Columns) -> frozenset[str]:
     """Return the names by which a header is recognised. `Comment (2)` is written `Comment` there."""
-    given = [name for each in named for name in (*each.text, each.pair, each.label) if name]
+    given = [name for columns in named for name in (*columns.text, columns.pair, columns.label) if name]
     given += [re.sub(r" \(\d+\)$", "", name) for name in given]
     return USUAL.union(given, map(fold, given)) - {""}
 
@@ -107,5 +125,5 @@ def read_texts(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Column
     with open_rows(path, columns, remembered=remembered) as rows:
         texts = [row.text for row in rows if row.text]
     if not texts:
-        raise InputError(f"{rows.source} holds no text. Check the file, or name another column with --text-column.")
+        raise InputError(f"{rows.file_name} holds no text. Check the file, or name another column with --text-column.")
     return texts

@@ -3,8 +3,8 @@
 import json
 import math
 import pickle
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -15,29 +15,58 @@ _OBJECT_BYTES = 10  # in memory, for each byte of a pickled list or object
 Cells = Mapping[str, Any]
 """One row by column name. CSV gives strings; the other formats keep their numbers, dates, lists and nulls."""
 
+Records = Iterator[tuple[int, Cells]]
+"""Rows, each after the number by which a user finds it in the file."""
+
+WriteRow = Callable[[Cells], object]
+"""Adds one row to a file that is being written."""
+
 
 @dataclass(frozen=True)
 class Layout:
-    """The habits of an input that its output should share, so that it opens in the same program."""
+    """How an input was written. A copy of it is written the same way, so that it opens in the same program."""
 
     delimiter: str = ","
-    bom: bool = False  # Excel needs one to recognise UTF-8
+    bom: bool = False  # Excel needs a byte-order mark to recognise UTF-8
     headings: Mapping[str, str] = field(default_factory=dict)  # as written, for columns renamed to be unique
 
 
 @dataclass(frozen=True)
 class Table:
-    """An open file. `records` can be read once, and gives each row after its line, row or record number."""
+    """The columns and the rows of an open file, whatever its format.
+
+    Attributes:
+        names: The columns, each with a name of its own.
+        records: The rows, which can be read once.
+        total: How many rows there are, for a progress bar. A workbook gives an estimate, or None.
+        unit: What the numbers in `records` count: "line", "row" or "record".
+        layout: How to write a copy.
+        nested: The dotted paths into objects, such as `fields.summary`.
+        label_names: The columns that the format itself marks as labels.
+        classes: For each column of class numbers, the names that the file gives them.
+        first_row: In a table with no known header, whose columns are numbered, the row that might have been one.
+    """
 
     names: list[str]
-    records: Iterator[tuple[int, Cells]]
-    total: int | None  # rows, for a progress bar; a workbook's figure is its own estimate
-    unit: str  # what the numbers in `records` count
+    records: Records
+    _: KW_ONLY
+    total: int | None
+    unit: str
     layout: Layout = field(default_factory=Layout)
-    nested: tuple[str, ...] = ()  # dotted paths into objects, such as fields.summary
-    label_names: tuple[str, ...] = ()  # columns that the format itself marks as labels
-    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the names of a column's numbers
-    first_row: tuple[str, ...] = ()  # of a table with no known header, whose columns are numbered
+    nested: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = ()
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    first_row: tuple[str, ...] = ()
+
+    @property
+    def all_names(self) -> list[str]:
+        """All that a column option can name: the columns, then the dotted paths."""
+        return [*self.names, *self.nested]
+
+
+def empty_table() -> Table:
+    """Return the table of a file that holds nothing."""
+    return Table([], iter(()), total=0, unit="row")
 
 
 def cell_at(cells: Cells, name: str) -> Any:
@@ -46,10 +75,16 @@ def cell_at(cells: Cells, name: str) -> Any:
         return cells[name]
     outer, _, inner = name.partition(".")
     value = cells.get(outer)
-    if isinstance(value, list):
-        found = [cell_at(each, inner) for each in value if isinstance(each, dict)]
-        return [item for each in found for item in (each if isinstance(each, list) else [each])]
-    return cell_at(value, inner) if isinstance(value, dict) else None
+    if isinstance(value, dict):
+        return cell_at(value, inner)
+    if not isinstance(value, list):
+        return None
+    values = []
+    for item in value:
+        if isinstance(item, dict):
+            found = cell_at(item, inner)
+            values += found if isinstance(found, list) else [found]
+    return values
 
 
 def row_size(cells: Cells) -> int:
@@ -78,9 +113,11 @@ def as_text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-_ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, default=lambda v: float(v) if isinstance(v, Decimal) else as_text(v)
-)
+def _json_equivalent(value: Any) -> float | str:
+    return float(value) if isinstance(value, Decimal) else as_text(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_json_equivalent)
 
 
 def as_json(value: Any) -> str:
@@ -88,5 +125,5 @@ def as_json(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except ValueError:
-        lenient = json.dumps(value, default=_ENCODER.default)
+        lenient = json.dumps(value, default=_json_equivalent)
         return _ENCODER.encode(json.loads(lenient, parse_constant=lambda _: None))

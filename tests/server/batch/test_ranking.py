@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from affineur.active.strategies import Pool, select
 from affineur.batch import ranking, streaming
+from affineur.batch.output import ClassifiedRow
 from affineur.cli import app
 from affineur.errors import InputError
 from affineur.files import Row, open_rows
@@ -20,11 +21,11 @@ def rank(*arguments):
 
 
 def streamed(pool, size=16, cells=dict):
-    """Cut a pool into chunks whose answers stand for their rows."""
+    """Cut a pool into chunks whose rows hold only their index."""
     for start in range(0, len(pool.margins), size):
         rows = np.arange(len(pool.margins))[start : start + size]
-        answers = [streaming.Answer(Row(row, "", cells(), "un", None, None), result=True) for row in rows.tolist()]
-        yield streaming.Chunk(answers, Pool(pool.margins[rows], pool.entropies[rows], pool.vectors[rows]))
+        classified = [ClassifiedRow(Row(row, "", cells(), "un", None, None), result=True) for row in rows.tolist()]
+        yield streaming.Chunk(classified, Pool(pool.margins[rows], pool.entropies[rows], pool.vectors[rows]))
 
 
 @pytest.fixture
@@ -61,11 +62,11 @@ def test_without_k_every_row_is_written_and_blank_ones_come_last(bundle, tmp_pat
     ("strategy", "k"), [("margin", 7), ("margin", 60), ("margin", None), ("entropy", 7), ("margin-diversity", 7)]
 )
 def test_dropping_rows_early_changes_nothing(pool, strategy, k):
-    picked = [answer.row.index for answer in ranking.ranked(streamed(pool), k, strategy, seed=0)]
+    picked = [classified.row.index for classified in ranking.ranked(streamed(pool), k, strategy, seed=0)]
     assert picked == select(pool, k, strategy, np.random.default_rng(0)).tolist()
 
 
-def test_heavy_rows_wait_on_disk(pool, monkeypatch):
+def test_large_rows_wait_on_disk(pool, monkeypatch):
     monkeypatch.setattr(ranking, "SHORTLIST", 500)
     chunks = streamed(pool, size=4, cells=lambda: {"history": [bytes(100_000)]})
     tracemalloc.start()
@@ -74,12 +75,14 @@ def test_heavy_rows_wait_on_disk(pool, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 10e6  # the rows take 50 MB
     finally:
         tracemalloc.stop()
-    assert [answer.row.index for answer in picked] == select(pool, 7, "margin", np.random.default_rng(0)).tolist()
+    assert [classified.row.index for classified in picked] == select(
+        pool, 7, "margin", np.random.default_rng(0)
+    ).tolist()
     assert picked[0].row.cells == {"history": [bytes(100_000)]}
 
 
 def test_diversity_remembers_the_start_of_a_long_file(pool):
-    picked = [answer.row.index for answer in ranking.ranked(streamed(pool), 5, "diversity", seed=0)]
+    picked = [classified.row.index for classified in ranking.ranked(streamed(pool), 5, "diversity", seed=0)]
     assert sorted(row // 100 for row in picked) == [0, 1, 2, 3, 4]
 
 

@@ -79,8 +79,8 @@ def test_the_model_is_fed_the_columns_that_it_was_trained_on(bundle, tmp_path):
     loaded = read_bundle(bundle)
     joined = replace(loaded, manifest=loaded.manifest.model_copy(update={"columns": Columns(("Objet", "Corps"))}))
     source = support.write_csv(tmp_path / "in.csv", [("Colis", "perdu")], ["objet", "corps"])
-    with Classifier(joined) as classifier, streaming.open_run(classifier, source, Columns(), None) as run:
-        assert [answer.row.text for chunk in run.chunks("full") for answer in chunk.answers] == ["Colis\nperdu"]
+    with Classifier(joined) as classifier, streaming.open_files(classifier, source, Columns(), None) as (reader, _):
+        assert [each.row.text for chunk in reader.chunks("full") for each in chunk.rows] == ["Colis\nperdu"]
 
 
 def test_a_multi_label_model_writes_all_the_labels_that_apply(multi_label_bundle, tmp_path):
@@ -104,8 +104,8 @@ def test_reading_stays_a_few_chunks_ahead_of_writing(classifier, unseen, monkeyp
     monkeypatch.setattr(streaming, "CHUNK_ROWS", 5)
     submit, sizes = classifier.submit, []
     monkeypatch.setattr(classifier, "submit", lambda texts, *a, **k: sizes.append(len(texts)) or submit(texts, *a, **k))
-    with streaming.open_run(classifier, unseen, Columns(), None) as run:
-        next(run.chunks("full"))
+    with streaming.open_files(classifier, unseen, Columns(), None) as (reader, _):
+        next(reader.chunks("full"))
     assert sizes == [5] * (streaming.CHUNKS_AHEAD + 1)
 
 
@@ -136,8 +136,8 @@ def test_a_chunk_holds_fewer_rows_when_they_carry_nested_data(classifier, tmp_pa
     monkeypatch.setattr(streaming, "CHUNK_BYTES", 100_000)
     record = {"text": "un", "history": [{"note": f"{number} " * 50} for number in range(200)]}
     (source := tmp_path / "in.json").write_text(json.dumps([record] * 12))
-    with streaming.open_run(classifier, source, Columns(), None) as run:
-        assert max(len(chunk.answers) for chunk in run.chunks("full")) <= 3
+    with streaming.open_files(classifier, source, Columns(), None) as (reader, _):
+        assert max(len(chunk.rows) for chunk in reader.chunks("full")) <= 3
 
 
 def test_the_input_is_never_replaced(bundle, unseen):

@@ -1,7 +1,7 @@
 import pytest
 
 from affineur.errors import InputError
-from affineur.files import assuming_encoding, read_texts, source
+from affineur.files import assuming_encoding, input_file, read_texts
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -18,15 +18,18 @@ def test_valid_unicode_is_never_taken_for_windows_1252(saved, text, encoding):
 
 
 @pytest.mark.parametrize("gap", [0, 100_000])
-def test_mixed_encodings_are_refused(saved, gap):
-    with pytest.raises(InputError, match=r"mixes .* UTF-8"):
-        read_texts(saved("t.txt", "déjà\n".encode() + b"plain\n" * gap + "déjà vu\n".encode("cp1252")))
+def test_mixed_encodings_are_never_read_silently(saved, capsys, gap):
+    path = saved("t.txt", "déjà\n".encode() + b"plain\n" * gap + "déjà vu\n".encode("cp1252"))
+    read_texts(path)
+    assert "is not UTF-8, and is read as Windows-1252" in capsys.readouterr().err
+    with pytest.raises(InputError, match="stops being valid utf-8"), assuming_encoding("utf-8"):
+        read_texts(path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("size", range(4, 16, 2))
 def test_the_head_may_end_inside_a_character(saved, monkeypatch, encoding, size):
-    monkeypatch.setattr(source, "_HEAD_BYTES", size)
+    monkeypatch.setattr(input_file, "_HEAD_BYTES", size)
     assert read_texts(saved("t.txt", "aé😡€ déjà vu", encoding)) == ["aé😡€ déjà vu"]
 
 
@@ -44,7 +47,7 @@ def test_a_named_encoding_applies_to_the_files_that_are_not_utf8(saved, encoding
 
 
 def test_an_accent_past_the_head_is_refused_until_the_encoding_is_named(saved, monkeypatch):
-    monkeypatch.setattr(source, "_HEAD_BYTES", 4)
+    monkeypatch.setattr(input_file, "_HEAD_BYTES", 4)
     path = saved("t.txt", "plain\ndéjà", "cp1252")
     with assuming_encoding("cp1252"):
         assert read_texts(path) == ["plain", "déjà"]

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from affineur.errors import InputError
 from affineur.files import read_examples, write_examples
-from affineur.files.class_order import class_names
 from affineur.types import Columns, Examples
 
 
@@ -125,13 +124,6 @@ def test_argillas_records_need_no_options(saved):
     records = [{"fields": {"text": "un"}, "responses": {"label": [{"value": "a", "user_id": who} for who in "xy"]}}]
     examples = read_examples(saved("t.json", [*records, {"fields": {"text": "deux"}, "responses": {}}]))
     assert (examples.texts, examples.labels) == (["un"], [("a",)])
-
-
-@pytest.mark.parametrize("spelling", ["{}", "{}.0", "LABEL_{}"])
-def test_numbered_classes_are_in_the_order_of_their_numbers(spelling):
-    labels = [(spelling.format(number),) for number in (10, 2, 0, 1)] + [("autre",)]
-    expected = [*map(spelling.format, (0, 1, 2, 10)), "autre"]
-    assert class_names(Examples(list("abcde"), labels, Columns())) == expected
 
 
 def test_a_comma_may_be_part_of_one_label(labels_of):

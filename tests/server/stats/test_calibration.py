@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from affineur.engine.scores import Scores
-from affineur.evaluation.calibration import calibrate
+from affineur.evaluation.calibration import stage_temperatures
 from affineur.stats.calibration import TEMPERATURE_RANGE, fit_temperature
 from affineur.tasks import SingleLabel, softmax
 
@@ -40,6 +40,6 @@ def test_each_exit_has_its_temperature_and_small_ones_share_one():
         "full": scores(honest * 2, np.full(len(truth), 3)),
         "adaptive": scores(honest * np.array([0.5, 4, 4, 2])[stages, None], stages),
     }
-    fitted = calibrate(SingleLabel("abcde"), ["big", "small", "tiny", "last"], by_depth, truth, 0.2).temperatures
+    fitted = stage_temperatures(SingleLabel("abcde"), ["big", "small", "tiny", "last"], by_depth, truth)
     assert fitted["small"] == fitted["tiny"]
     assert [fitted[name][0] for name in ("big", "small", "last")] == pytest.approx([0.5, 4, 2], rel=0.2)

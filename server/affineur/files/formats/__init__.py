@@ -1,1 +1,1 @@
-"""One module for each file format. `detection` chooses among them."""
+"""One module for each file format. A reader returns a `Table`, and `detection` chooses among the readers."""

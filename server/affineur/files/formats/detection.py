@@ -6,55 +6,71 @@ from collections.abc import Collection
 from affineur.console import note
 from affineur.errors import InputError
 from affineur.files.encoding import REMEDY
-from affineur.files.formats.delimited import Dialect, read_delimited, sniff
-from affineur.files.formats.json_records import read_json
-from affineur.files.formats.lines import is_fasttext, read_fasttext, read_lines
+from affineur.files.formats import json_lines
+from affineur.files.formats.delimited import CsvSyntax, read_delimited, sniff_syntax
+from affineur.files.formats.fasttext import is_fasttext, read_fasttext
+from affineur.files.formats.json_document import read_json
 from affineur.files.formats.parquet import read_parquet
+from affineur.files.formats.plain_text import read_plain_text
 from affineur.files.formats.workbook import read_workbook
-from affineur.files.source import Source
-from affineur.files.table import Table
+from affineur.files.input_file import InputFile
+from affineur.files.table import Table, empty_table
 
 _FORMATS = "Save it as CSV, TSV, JSON, JSON Lines, xlsx, Parquet or plain text, with text in UTF-8."
-_OTHERS = {b"\xd0\xcf\x11\xe0": "an old or password-protected workbook", b"\x1f\x8b": "compressed", b"%PDF-": "a PDF"}
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook",
+    b"\x1f\x8b": "compressed",
+    b"%PDF-": "a PDF",
+}
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]|\[\s*\[\s*(?:"|\d+\s*,)')  # not a ticket that starts with [URGENT]
 
 
-def read_table(source: Source, known: Collection[str]) -> Table:
-    """`known` holds the folded column names by which a header is recognised."""
-    magic = source.peek(8)
-    if magic.startswith(b"PAR1\x15") or source.suffix == ".parquet":
-        return read_parquet(source)
-    if magic.startswith(b"PK\x03\x04") or source.suffix == ".xlsx":
-        return read_workbook(source, known)
-    for prefix, kind in _OTHERS.items():
+def read_table(file: InputFile, known: Collection[str]) -> Table:
+    """Read a file of any format. `known` holds the folded column names by which a header is recognised."""
+    magic = file.peek(8)
+    if magic.startswith(b"PAR1\x15") or file.suffix == ".parquet":
+        return read_parquet(file)
+    if magic.startswith(b"PK\x03\x04") or file.suffix == ".xlsx":
+        return read_workbook(file, known)
+    for prefix, kind in _UNSUPPORTED.items():
         if magic.startswith(prefix):
-            raise InputError(f"{source.name} is {kind}. {_FORMATS}")
-    with source.text() as stream:
+            raise InputError(f"{file.name} is {kind}. {_FORMATS}")
+    return _read_text_file(file, known)
+
+
+def _read_text_file(file: InputFile, known: Collection[str]) -> Table:
+    with file.text() as stream:
         start = stream.read(4096).lstrip()
     if "\0" in start[:8]:
-        raise InputError(f"{source.name} is binary, or UTF-16 without a byte-order mark. {REMEDY}")
-    if source.suffix in (".json", ".jsonl", ".ndjson") or (source.suffix != ".csv" and _JSON_START.match(start)):
-        return read_json(source, known) if start else Table([], iter(()), 0, "line")
-    dialect = sniff(source, known)
-    is_table = source.suffix in (".csv", ".tsv") or _is_table(dialect, source.suffix)
-    if is_fasttext(start) and not (is_table and dialect.header.known):
-        return read_fasttext(source)
+        raise InputError(f"{file.name} is binary, or UTF-16 without a byte-order mark. {REMEDY}")
+
+    if file.suffix in (".json", *json_lines.SUFFIXES) or (file.suffix != ".csv" and _JSON_START.match(start)):
+        if not start:
+            return empty_table()
+        return json_lines.read_json_lines(file, known) if json_lines.is_json_lines(file) else read_json(file, known)
+
+    syntax = sniff_syntax(file, known)
+    is_table = file.suffix in (".csv", ".tsv") or _looks_like_a_table(syntax, file.suffix)
+    if is_fasttext(start) and not (is_table and syntax.header.known):
+        return read_fasttext(file)
     if is_table:
-        return read_delimited(source, dialect)
-    if source.suffix not in ("", ".txt"):
-        raise InputError(f"{source.name} is in no known format. {_FORMATS} Plain text needs the extension .txt.")
-    if not source.suffix and start:
-        note(f"{source.name} has no known header, and is read as one text a line. For a table, give --text-column.")
-    return read_lines(source)
+        return read_delimited(file, syntax)
+
+    if file.suffix not in ("", ".txt"):
+        raise InputError(f"{file.name} is in no known format. {_FORMATS} Plain text needs the extension .txt.")
+    if not file.suffix and start:
+        note(f"{file.name} has no known header, and is read as one text a line. For a table, give --text-column.")
+    return read_plain_text(file)
 
 
-def _is_table(dialect: Dialect, suffix: str) -> bool:
+def _looks_like_a_table(syntax: CsvSyntax, suffix: str) -> bool:
     """Excel saves tab-separated tables as .txt, and standard input has no extension at all."""
-    header = dialect.header
+    header = syntax.header
     if len(header.headings) == 1:
         return suffix != ".txt" and header.known == 1 and header.position == 0
-    first, regular = header.position <= 0, header.regularity > 0.9
+    has_no_title = header.position <= 0
+    is_regular = header.regularity > 0.9
     if header.known > 1:
-        return first or regular
-    plausible = header.known == 1 or suffix != ".txt" or dialect.delimiter == "\t"
-    return first and regular and plausible and not dialect.padded  # prose is padded
+        return has_no_title or is_regular
+    is_plausible = header.known == 1 or suffix != ".txt" or syntax.delimiter == "\t"
+    return has_no_title and is_regular and is_plausible and not syntax.spaced  # prose has a space after each comma

@@ -1,144 +1,156 @@
-"""Excel workbooks (xlsx)."""
+"""Excel workbooks (xlsx). openpyxl reads them, and XlsxWriter writes them."""
 
 import io
 import re
 import warnings
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import count, islice, pairwise
 from typing import Any, BinaryIO
 
 from affineur.bundle.replacing import scratch_folder
-from affineur.console import note
+from affineur.console import note, plural
 from affineur.errors import InputError, TooLargeError
-from affineur.files.formats.grid import (
-    HEAD_ROWS,
-    Header,
-    find_header,
-    grid_records,
-    unique_names,
-    with_numbered_columns,
-)
+from affineur.files.header import HEAD_ROWS, Header, find_header, named_cells, unique_names, with_numbered_columns
+from affineur.files.input_file import InputFile
 from affineur.files.names import first_line
-from affineur.files.source import Source
-from affineur.files.table import Cells, Layout, Table, as_text
+from affineur.files.table import Layout, Table, WriteRow, as_text, empty_table
 
 _MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
-_WIDEST_GAP = 10
-_MAX_CHARACTERS = 32_767
+_MAX_CHARACTERS = 32_767  # in a cell
 _MAX_EXACT = 10**15  # Excel keeps 15 digits
+_WIDEST_GAP = 10  # between two columns of a table
 _ELSEWHERE = "Write to .csv, .jsonl or .parquet instead."
 
-
-def read_workbook(source: Source, known: Collection[str]) -> Table:
-    """Read the first visible sheet that has a known column name, or else the first that holds anything."""
-    sheets = [sheet for sheet in _load(source, values=True).worksheets if sheet.sheet_state == "visible"]
-    sizes = {sheet.title: sheet.max_row for sheet in sheets}
-    heads = [_Head.of(source, sheet, known) for sheet in sheets]
-    filled = [head for head in heads if head.header.headings]
-    if not filled:
-        return Table([], iter(()), 0, "row")
-    head = max(filled, key=lambda each: min(each.header.known, 2))
-    if len(filled) > 1:
-        note(f"{source.name} has {len(filled)} sheets; only {head.sheet.title!r} is read.")
-    header = head.header
-    header.note_titles(source.name)
-    names, headings = unique_names(header.headings)
-    records = grid_records(_body(source, head), header, f"{source.name}, row", "Give every column a name.")
-    total = (sizes[head.sheet.title] or 0) - header.position - 1
-    layout = Layout(bom=True, headings=headings)
-    return Table(names, records, total if total > 0 else None, "row", layout, first_row=header.first_row)
+_SparseRow = dict[int, Any]
+"""The cells of a row that hold something, by their column, from 0."""
 
 
 @dataclass(frozen=True)
-class _Head:
-    """What the first rows of a sheet say of its table."""
+class _Sheet:
+    """A worksheet, with what its first rows say of its table."""
 
-    sheet: Any
+    worksheet: Any
     header: Header
-    places: list[int]  # the sheet's column for each of the table's
-
-    @classmethod
-    def of(cls, source: Source, sheet: Any, known: Collection[str]) -> "_Head":
-        top = [cells for _, cells in islice(_rows(source, sheet), HEAD_ROWS)]
-        places = _used_places(top)
-        widths = [bisect(places, max(cells, default=-1)) for cells in top]
-        rows = [[cells.get(place, "") for place in places[:width]] for cells, width in zip(top, widths, strict=True)]
-        header = with_numbered_columns(find_header(rows, known), rows)
-        width = max(map(len, rows[max(header.position, 0) :]), default=0)
-        header.headings.extend([""] * (width - len(header.headings)))
-        return cls(sheet, header, places[:width])
+    columns: list[int]  # the worksheet's column for each of the table's
+    declared_rows: int  # the workbook's own count, which may be wrong
 
 
-def _used_places(rows: list[dict[int, Any]]) -> list[int]:
+def read_workbook(file: InputFile, known: Collection[str]) -> Table:
+    """Read the first visible sheet that has `known` column names, or else the first that holds anything."""
+    visible = [worksheet for worksheet in _load(file, values=True).worksheets if worksheet.sheet_state == "visible"]
+    sheets = [_inspect(file, worksheet, known) for worksheet in visible]
+    filled = [sheet for sheet in sheets if sheet.header.headings]
+    if not filled:
+        return empty_table()
+    sheet = max(filled, key=lambda candidate: min(candidate.header.known, 2))
+    if len(filled) > 1:
+        note(f"{file.name} has {len(filled)} sheets; only {sheet.worksheet.title!r} is read.")
+    header = sheet.header
+    header.note_titles(file.name)
+    names, headings = unique_names(header.headings)
+    total = sheet.declared_rows - header.position - 1
+    return Table(
+        names,
+        named_cells(_body(file, sheet), header, f"{file.name}, row", "Give every column a name."),
+        total=total if total > 0 else None,
+        unit="row",
+        layout=Layout(bom=True, headings=headings),
+        first_row=header.first_row,
+    )
+
+
+def _inspect(file: InputFile, worksheet: Any, known: Collection[str]) -> _Sheet:
+    declared_rows = worksheet.max_row or 0  # reading the rows resets it
+    sparse_head = [cells for _, cells in islice(_rows(file, worksheet), HEAD_ROWS)]
+    columns = _used_columns(sparse_head)
+    head = []
+    for cells in sparse_head:
+        up_to_last_cell = columns[: bisect(columns, max(cells, default=-1))]
+        head.append([cells.get(column, "") for column in up_to_last_cell])
+    header = with_numbered_columns(find_header(head, known), head)
+    width = max(map(len, head[max(header.position, 0) :]), default=0)
+    unnamed = [""] * (width - len(header.headings))
+    return _Sheet(worksheet, replace(header, headings=header.headings + unnamed), columns[:width], declared_rows)
+
+
+def _used_columns(rows: list[_SparseRow]) -> list[int]:
     """Return the columns that hold something, and narrow gaps between them. A far cell adds one column, not 16,000."""
-    places: list[int] = []
-    for before, place in pairwise([-1, *sorted(set().union(*rows))]):
-        places += range(before + 1, place + 1) if place - before <= _WIDEST_GAP else [place]
-    return places
+    used = sorted({column for cells in rows for column in cells})
+    columns: list[int] = []
+    for previous, column in pairwise([-1, *used]):
+        if column - previous <= _WIDEST_GAP:
+            columns += range(previous + 1, column)
+        columns.append(column)
+    return columns
 
 
-def _body(source: Source, head: _Head) -> Iterator[tuple[int, list[Any]]]:
+def _body(file: InputFile, sheet: _Sheet) -> Iterator[tuple[int, list[Any]]]:
     """Yield the rows under the header. A note counts the cells that are outside the table."""
     from openpyxl.utils import get_column_letter
 
-    strays, first = 0, ""
-    for number, cells in islice(_rows(source, head.sheet), head.header.position + 1, None):
-        if cells:
-            yield number, [cells.pop(place, "") for place in head.places]
-        if cells:
-            first = first or f"{get_column_letter(min(cells) + 1)}{number}"
-            strays += len(cells)
+    strays = 0
+    first_stray = ""
+    for number, cells in islice(_rows(file, sheet.worksheet), sheet.header.position + 1, None):
+        if not cells:
+            continue
+        yield number, [cells.pop(column, "") for column in sheet.columns]
+        strays += len(cells)
+        if cells and not first_stray:
+            first_stray = f"{get_column_letter(min(cells) + 1)}{number}"
     if strays:
-        note(f"{source.name}: left out {strays:,} cells whose column has no heading, the first at {first}.")
+        note(f"{file.name}: left out {plural(strays, 'cell')} whose column has no heading, the first at {first_stray}.")
 
 
 @contextmanager
-def _readable(source: Source) -> Iterator[None]:
+def _explaining_damage(file: InputFile) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # a damaged archive fails in many ways, in zip, XML and openpyxl
-        problem = f"{source.name} is not a readable workbook ({first_line(error)})"
+        problem = f"{file.name} is not a readable workbook ({first_line(error)})"
         raise InputError(f"{problem}. Save it as xlsx or CSV.") from error
 
 
-def _load(source: Source, *, values: bool) -> Any:
+def _load(file: InputFile, *, values: bool) -> Any:
+    """Open a workbook whose formulas give their saved `values`, or else their source."""
     from openpyxl import load_workbook
 
     warnings.filterwarnings("ignore", module="openpyxl")  # styles and drop-down lists that it would lose on saving
-    with _readable(source):
-        return load_workbook(source.file, read_only=True, data_only=values)
+    with _explaining_damage(file):
+        return load_workbook(file.binary, read_only=True, data_only=values)
 
 
-def _rows(source: Source, sheet: Any) -> Iterator[tuple[int, dict[int, Any]]]:
-    """Yield each row's number, and the cells that hold something by their column, from 0."""
+def _rows(file: InputFile, worksheet: Any) -> Iterator[tuple[int, _SparseRow]]:
+    """Yield every row of a worksheet, after its number."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
-    def formulas() -> Iterator[tuple[int, Any]]:
-        twin = _load(source, values=False)[sheet.title]
-        twin.reset_dimensions()
-        yield from enumerate(twin.iter_rows(values_only=True), 1)
-
-    sheet.reset_dimensions()  # some programs understate them, which would hide rows
-    unevaluated = formulas()
-    with _readable(source):
-        for number, cells in enumerate(sheet.iter_rows(), 1):
+    worksheet.reset_dimensions()  # some programs understate them, which would hide rows
+    formula_rows = _formula_rows(file, worksheet.title)  # read only if needed
+    with _explaining_damage(file):
+        for number, cells in enumerate(worksheet.iter_rows(), 1):
             if number > _MAX_ROWS or len(cells) > _MAX_COLUMNS:
                 raise ValueError("it has a cell outside the sheet")
-            stored = {place: cell for place, cell in enumerate(cells) if cell is not EMPTY_CELL}
-            row = {place: _value(cell) for place, cell in stored.items()}
+            stored = {column: cell for column, cell in enumerate(cells) if cell is not EMPTY_CELL}
+            row = {column: _value(cell) for column, cell in stored.items()}
             # Scripts store a ticket that starts with = as a formula without a value: its source is the text.
-            if holes := [place for place, cell in stored.items() if cell.value is None and cell.data_type == "n"]:
-                sources = next(values for at, values in unevaluated if at == number)
-                row |= {place: sources[place] for place in holes if isinstance(sources[place], str)}
-            yield number, {place: value for place, value in row.items() if value != ""}
+            valueless = [column for column, cell in stored.items() if cell.value is None and cell.data_type == "n"]
+            if valueless:
+                formulas = next(formulas for other, formulas in formula_rows if other == number)
+                row |= {column: formulas[column] for column in valueless if isinstance(formulas[column], str)}
+            yield number, {column: value for column, value in row.items() if value != ""}
+
+
+def _formula_rows(file: InputFile, title: str) -> Iterator[tuple[int, Any]]:
+    worksheet = _load(file, values=False)[title]
+    worksheet.reset_dimensions()
+    yield from enumerate(worksheet.iter_rows(values_only=True), 1)
 
 
 def _value(cell: Any) -> Any:
@@ -152,66 +164,67 @@ def _value(cell: Any) -> Any:
 
 
 @contextmanager
-def write_workbook(file: BinaryIO, columns: Sequence[str], layout: Layout) -> Iterator[Callable[[Cells], object]]:
-    with _new_sheet(file) as sheet:
-        rows = count()
+def write_workbook(binary: BinaryIO, columns: Sequence[str], layout: Layout) -> Iterator[WriteRow]:
+    """Write the header, and yield a function that writes a row. What Excel cannot hold is a `TooLargeError`."""
+    with _new_worksheet(binary) as worksheet:
+        row_indices = count()
 
         def write(values: Iterable[Any]) -> None:
-            row = next(rows)
+            row = next(row_indices)
             for column, value in enumerate(values):
                 if _is_native(value):
-                    refused = sheet.write(row, column, value)
+                    refused = worksheet.write(row, column, value)
                 elif len(text := as_text(value)) > _MAX_CHARACTERS:
-                    place = f"Row {row + 1}, column {columns[column]!r} has {len(text):,} characters"
-                    raise TooLargeError(f"{place}, and an Excel cell holds {_MAX_CHARACTERS:,}. {_ELSEWHERE}")
+                    problem = f"Row {row + 1}, column {columns[column]!r} has {len(text):,} characters"
+                    raise TooLargeError(f"{problem}, and an Excel cell holds {_MAX_CHARACTERS:,}. {_ELSEWHERE}")
                 else:
-                    refused = text and _write_text(sheet, row, column, text)
+                    refused = text and _write_text(worksheet, row, column, text)
                 if refused:
                     raise TooLargeError(f"A sheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns. {_ELSEWHERE}")
 
         write(layout.headings.get(name, name) for name in columns)
-        sheet.freeze_panes(1, 0)
+        worksheet.freeze_panes(1, 0)
         yield lambda cells: write(map(cells.get, columns))
 
 
 @contextmanager
-def _new_sheet(file: BinaryIO) -> Iterator[Any]:
+def _new_worksheet(binary: BinaryIO) -> Iterator[Any]:
     """Yield the one sheet of a workbook. Its rows wait in a scratch folder, and are zipped if the block succeeds."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
     options = {"constant_memory": True, "use_zip64": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    archive = _Redirectable(file)
+    archive = _Redirectable(binary)
     with scratch_folder() as scratch:
-        book = Workbook(archive, {**options, "tmpdir": str(scratch)})
-        sheet = book.add_worksheet()
+        workbook = Workbook(archive, {**options, "tmpdir": str(scratch)})
+        worksheet = workbook.add_worksheet()
         try:
-            yield sheet
-            book.close()
+            yield worksheet
+            workbook.close()
         except FileCreateError as error:
-            raise error.args[0] from None
+            raise error.args[0] from None  # the OSError that it wraps
         finally:
-            archive.file = io.BytesIO()
+            archive.target = io.BytesIO()
             with suppress(OSError):
-                sheet.row_data_fh.close()
+                worksheet.row_data_fh.close()
 
 
 @dataclass
 class _Redirectable:
     """After a failure XlsxWriter leaves its archive open. That writes again when collected, and prints a traceback."""
 
-    file: BinaryIO
+    target: BinaryIO
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.file, name)
+        return getattr(self.target, name)
 
 
-def _write_text(sheet: Any, row: int, column: int, text: str) -> Any:
-    """Write a string cell, which is never a formula or a link."""
+def _write_text(worksheet: Any, row: int, column: int, text: str) -> Any:
+    """Write a string cell, which is never a formula or a link. Return XlsxWriter's error code, or 0."""
     text = text.encode(errors="backslashreplace").decode()
     if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own rich-text markup
-        return sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
-    return sheet.write_string(row, column, text)
+        return worksheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    return worksheet.write_string(row, column, text)
 
 
 def _is_native(value: Any) -> bool:

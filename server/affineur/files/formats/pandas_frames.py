@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from affineur.files.formats.grid import unique_names
+from affineur.files.header import unique_names
 from affineur.files.names import fold
 from affineur.files.table import as_text
 
@@ -11,14 +11,14 @@ INDEX = "index"
 
 
 def frame_records(document: Any, known: Collection[str]) -> list[Any]:
-    """Return the rows of a frame. A document that is none is one record."""
+    """Return the rows of a frame, with `known` column names as a hint. A document that is no frame is one record."""
     if not isinstance(document, dict) or not document:
         return [document]
     members = list(document.values())
     if _is_split(document):
         names, _ = unique_names([as_text(name) for name in document["columns"]])
         return [dict(zip(names, row, strict=True)) for row in document["data"]]
-    if all(isinstance(member, list) for member in members) and len(set(map(len, members))) == 1:
+    if all(isinstance(member, list) for member in members) and len(set(map(len, members))) == 1:  # {"text": ["…"]}
         return [dict(zip(document, row, strict=True)) for row in zip(*members, strict=True)]
     if all(isinstance(member, dict) for member in members):
         if _is_by_row(document, known):
@@ -32,7 +32,8 @@ def frame_records(document: Any, known: Collection[str]) -> list[Any]:
 
 def _is_split(document: dict[str, Any]) -> bool:
     """{"columns": ["text"], "data": [["…"]]}"""
-    columns, rows = document.get("columns"), document.get("data")
+    columns = document.get("columns")
+    rows = document.get("data")
     if not (isinstance(columns, list) and isinstance(rows, list)):
         return False
     return all(isinstance(row, list) and len(row) == len(columns) for row in rows)

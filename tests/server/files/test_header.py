@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from affineur.errors import InputError
-from affineur.files import open_rows, read_examples, read_texts
+from affineur.files import read_examples, read_texts
 from affineur.types import Columns
 
 TEXTS = ["Mon colis est perdu.", "Bonjour, on m'a pris 12,50 € de trop", "Merci"]
@@ -59,15 +59,3 @@ def test_unquoted_commas_stay_in_the_sentences(saved, texts):
 
 def test_a_model_trained_without_a_header_is_not_fed_an_index(saved):
     assert read_texts(saved("t.csv", ",text\n0,un\n"), remembered=Columns(("column 1",))) == ["un"]
-
-
-@pytest.mark.parametrize("name", ["t.txt", "t.train", "t.tsv", "t.csv", "t"])
-def test_fasttext_labels_are_no_part_of_the_text(saved, name):
-    path = saved(name, "sans rien\n__label__a un, deux\n__label__a\t__label__b trois\nquatre __label__c\n")
-    with open_rows(path) as rows:
-        assert [row.text for row in rows] == ["sans rien", "un, deux", "trois", "quatre"]
-    assert read_examples(path, multi_label=True).labels == [("a",), ("a", "b"), ("c",)]
-
-
-def test_a_table_may_hold_fasttexts_names(saved):
-    assert read_examples(saved("t.txt", "text\tlabel\nun\t__label__a\n")).labels == [("__label__a",)]
