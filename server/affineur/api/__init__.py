@@ -1,1 +1,1 @@
-"""The HTTP service: one router for each protocol, over a `Service` that knows none."""
+"""The HTTP server: middleware, then routes and adapters, which share one `Service`."""

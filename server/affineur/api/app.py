@@ -1,4 +1,4 @@
-"""The FastAPI application."""
+"""The FastAPI application: its middleware, in order, and its routes."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -7,40 +7,43 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.types import ASGIApp
 
 from affineur.api import openapi
 from affineur.api.adapters import hf, tei
 from affineur.api.adapters.label_studio import routes as label_studio
 from affineur.api.auth import Access
 from affineur.api.errors import handle_errors
-from affineur.api.middleware import Middleware
+from affineur.api.middleware.access import AccessMiddleware
+from affineur.api.middleware.fast_path import FastPathMiddleware
+from affineur.api.middleware.large_answers import LargeAnswersMiddleware
+from affineur.api.middleware.large_bodies import LargeBodiesMiddleware
+from affineur.api.middleware.tracking import TrackingMiddleware
 from affineur.api.rights import RouteRights
-from affineur.api.routes import admin, annotate, classify, health, labels, metrics, queue
+from affineur.api.routes import admin, annotate, classify, embed, health, labels, metrics, model, queue, uncertainty
 from affineur.serving.service import Service
 
-ROUTES = (classify, hf, tei, health, metrics, admin, queue, labels, label_studio, annotate, openapi)
+MODEL_ROUTES = (classify, uncertainty, embed, model, hf, tei)
+OTHER_ROUTES = (health, metrics, admin, queue, labels, label_studio, annotate, openapi)
 
 
-class Application(FastAPI):
+class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         return self.openapi_schema or openapi.complete(super().openapi(), RouteRights(self.routes))
 
-    def build_middleware_stack(self) -> ASGIApp:
-        """Put the gateway outermost, so that it also sees the answers to unexpected errors."""
-        return Middleware(
-            super().build_middleware_stack(), self.state.service, self.state.access, RouteRights(self.routes)
-        )
-
 
 def create_app(service: Service) -> FastAPI:
+    """Return the application. Its start-up and shutdown start and stop the service's background work.
+
+    A middleware that is added to it with `add_middleware` runs before these ones, on every route.
+    """
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.start()
         yield
         await asyncio.to_thread(service.stop)
 
-    app = Application(
+    app = _Application(
         title="Affineur",
         summary="Calibrated text classification, and the texts most worth labelling.",
         version=version("affineur"),
@@ -49,9 +52,16 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )
-    app.state.service = service
-    app.state.access = Access(service.settings)
+    app.state["service"] = service
+    app.state["access"] = Access(service.settings)
     handle_errors(app)
-    for module in ROUTES:
+    for module in (*MODEL_ROUTES, *OTHER_ROUTES):
         app.include_router(module.router)
+
+    # Each wraps those above it, so a request meets them from the bottom up.
+    app.add_middleware(FastPathMiddleware, routes=app.routes)
+    app.add_middleware(LargeBodiesMiddleware)
+    app.add_middleware(AccessMiddleware, access=app.state["access"], routes=app.routes)
+    app.add_middleware(LargeAnswersMiddleware)
+    app.add_middleware(TrackingMiddleware, metrics=service.request_metrics, log_all=service.settings.log_requests)
     return app

@@ -7,13 +7,13 @@ from typing import TypeVar
 import numpy as np
 import orjson
 
-from affineur.api.limits import MAX_ANSWER_BYTES, MAX_SCORES
+from affineur.api.limits import MAX_ANSWER_BYTES, MAX_SCORES, MIB
 from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
 
-Row = TypeVar("Row")
+Entry = TypeVar("Entry")
 
-ENCODED_ROWS = 64  # at a time: orjson lets no other thread run while it works
+ENCODED_ENTRIES = 64  # at a time: orjson lets no other thread run while it works
 
 
 def check_scores(texts: int, top_k: int, labels: int) -> None:
@@ -25,14 +25,15 @@ def check_scores(texts: int, top_k: int, labels: int) -> None:
         )
 
 
-def in_parts(build: Callable[[Scores], list[Row]], scores: Scores) -> Iterable[Row]:
-    """Return the rows that `build` makes of the texts. If they are many, each part is built as it is read."""
+def in_parts(build: Callable[[Scores], list[Entry]], scores: Scores) -> Iterable[Entry]:
+    """Return the entries that `build` makes of the texts. If they are many, each part is built as it is read."""
     if scores.logits.size <= PART_VALUES:
         return build(scores)
     return chain.from_iterable(build(scores[part]) for part in scores.parts())
 
 
 def encode_small(value: object) -> bytes:
+    """Return a value as JSON. It may hold dataclasses, arrays, and iterators, which become lists."""
     return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
@@ -43,7 +44,7 @@ def encode_large(value: object) -> memoryview:
         encoded += piece
         if len(encoded) > MAX_ANSWER_BYTES:
             raise TooLargeError(
-                f"The answer would be over {MAX_ANSWER_BYTES // 2**20} MiB. Send the texts in several requests."
+                f"The answer would be over {MAX_ANSWER_BYTES // MIB} MiB. Send the texts in several requests."
             )
     return memoryview(encoded)
 
@@ -51,15 +52,18 @@ def encode_large(value: object) -> memoryview:
 def _pieces(value: object) -> Iterator[bytes]:
     if isinstance(value, dict):
         yield b"{"
-        for at, (name, member) in enumerate(value.items()):
-            yield b"%s%s:" % (b"," if at else b"", encode_small(name))
+        separator = b""
+        for name, member in value.items():
+            yield separator + encode_small(name) + b":"
             yield from _pieces(member)
+            separator = b","
         yield b"}"
     elif isinstance(value, list | np.ndarray | Iterator):
         yield b"["
-        rows, separator = iter(value), b""
-        while part := list(islice(rows, ENCODED_ROWS)):
-            yield separator + encode_small(part)[1:-1]
+        entries = iter(value)
+        separator = b""
+        while part := list(islice(entries, ENCODED_ENTRIES)):
+            yield separator + encode_small(part)[1:-1]  # without its brackets
             separator = b","
         yield b"]"
     else:

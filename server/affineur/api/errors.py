@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from affineur.api.limits import MAX_BODY_BYTES, MIB
 from affineur.errors import (
     AffineurError,
     ConflictError,
@@ -34,28 +35,29 @@ STATUSES: dict[type[Exception], int] = {
     UnavailableError: 503,
 }
 EXPECTED = (AffineurError, ValidationError, RequestValidationError, HTTPException, ClientDisconnect)
-CLIENT_GONE = 499
-FAULTS_SHOWN = 10
-FAULTS_READ = 1000  # listing many more would hold up the event loop
+CLIENT_GONE = 499  # nginx's status for it; only metrics and logs see it
+FIELDS_SHOWN = 10
+FIELDS_READ = 1000  # listing many more would hold up the event loop
+FIELD_NAME_CHARACTERS = 100
 
 log = logging.getLogger(__name__)
 
 
-class Fault(BaseModel):
+class InvalidField(BaseModel):
+    """A field of the request, such as `texts[3].text`, and what is wrong with it."""
+
     field: str
     detail: str
 
 
 class Problem(BaseModel):
+    """An error, as RFC 9457 describes it."""
+
     type: str = "about:blank"
     title: str
     status: int
     detail: str
-    errors: list[Fault] = []
-
-
-def problem(status: int, detail: str, errors: list[Fault] | None = None) -> Problem:
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors or [])
+    errors: list[InvalidField] = []
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -64,48 +66,73 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
 
+BODY_ERRORS = documented(413, 415, 422)
+"""What any route with a body can answer."""
+MODEL_ERRORS = BODY_ERRORS | documented(409, 429)
+"""What any route that runs the model can answer."""
+
+
 def handle_errors(app: FastAPI) -> None:
+    """Make the application answer every error with a problem document."""
+
+    async def handle(_: Request, error: Exception) -> Response:
+        return error_response(error)
+
     for kind in (*EXPECTED, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, handle)
 
 
-async def _respond(_: Request, error: Exception) -> Response:
-    return respond(error)
-
-
-def respond(error: Exception) -> Response:
+def error_response(error: Exception) -> Response:
+    """Return the response to any error, with the headers that go with its status."""
     if isinstance(error, ClientDisconnect):
         return Response(status_code=CLIENT_GONE)
-    document = explain(error)
+    problem = explain(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if document.status in (429, 503):
+    if problem.status in (429, 503):
         headers["Retry-After"] = "1"
-    return Response(document.model_dump_json(), document.status, headers, MEDIA_TYPE)
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
 def explain(error: Exception) -> Problem:
+    """Return an error's problem document. An unexpected error's message is left out, since it may quote a text."""
     if isinstance(error, HTTPException):
-        return problem(error.status_code, error.detail)
+        if error.status_code == 413:  # from Starlette's body limit, which names neither the limit nor a remedy
+            return _problem(413, f"The body is over {MAX_BODY_BYTES // MIB} MiB. Send the texts in several requests.")
+        return _problem(error.status_code, error.detail)
     if isinstance(error, ValidationError | RequestValidationError):
-        return _invalid(error)
+        return _invalid_request(error)
     if not isinstance(error, AffineurError):
-        return problem(500, "The server failed on this request.")
+        return _problem(500, "The server failed on this request.")
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
     if status == 500:
         log.error("%s", error, exc_info=error)
-    return problem(status, str(error))
+    return _problem(status, str(error))
 
 
-def _invalid(error: ValidationError | RequestValidationError) -> Problem:
-    if isinstance(error, ValidationError) and error.error_count() > FAULTS_READ:
-        return problem(422, f"body: {error.error_count():,} fields are unknown or wrong. See /docs for the right ones.")
-    errors = error.errors()[:FAULTS_SHOWN]
-    faults = [Fault(field=_field(entry["loc"]), detail=entry["msg"].removeprefix("Value error, ")) for entry in errors]
-    too_many = any(entry["type"] == "too_long" for entry in errors)
-    return problem(413 if too_many else 422, "; ".join(f"{fault.field}: {fault.detail}" for fault in faults), faults)
+def _problem(status: int, detail: str, errors: list[InvalidField] | None = None) -> Problem:
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=errors or [])
 
 
-def _field(location: tuple[int | str, ...]) -> str:
+def _invalid_request(error: ValidationError | RequestValidationError) -> Problem:
+    if isinstance(error, ValidationError) and error.error_count() > FIELDS_READ:
+        detail = f"body: {error.error_count():,} fields are unknown or wrong. See /docs for the right ones."
+        return _problem(422, detail)
+    entries = error.errors()[:FIELDS_SHOWN]
+    fields = [
+        InvalidField(field=_field_name(entry["loc"]), detail=entry["msg"].removeprefix("Value error, "))
+        for entry in entries
+    ]
+    too_many = any(entry["type"] == "too_long" for entry in entries)
+    detail = "; ".join(f"{invalid.field}: {invalid.detail}" for invalid in fields)
+    return _problem(413 if too_many else 422, detail, fields)
+
+
+def _field_name(location: tuple[int | str, ...]) -> str:
     """Write a location as `texts[3].text`. The branches of a union are tagged <like this>, and left out."""
-    parts = [f"[{at}]" if isinstance(at, int) else f".{at[:100]}" for at in location if not str(at).startswith("<")]
-    return "".join(parts).removeprefix(".") or "body"
+    name = ""
+    for step in location:
+        if isinstance(step, int):
+            name += f"[{step}]"
+        elif not step.startswith("<"):
+            name += f".{step[:FIELD_NAME_CHARACTERS]}"
+    return name.removeprefix(".") or "body"

@@ -3,6 +3,7 @@
 MIB = 2**20
 
 MAX_TEXTS = 10_000  # in a request
+MAX_ANSWERS = 1000  # to the queue, in a request: each takes several statements, while other annotators wait
 MAX_BODY_BYTES = 16 * MIB
 MAX_VALUES = 500_000  # in a JSON body: parsing takes memory by the value, not by the byte
 MAX_SCORES = 1_000_000  # texts times labels, in an answer

@@ -41,9 +41,19 @@ class RouteRights:
             _Rule(route.path_regex, _with_head(route.methods or set()), getattr(route.endpoint, "need", None))
             for route in iter_route_contexts(routes)
         ]
+        self._known: dict[tuple[str, str], Need] = {}  # by method and path
+        self._declared_paths = {route.path for route in iter_route_contexts(routes)}
 
     def need(self, method: str, path: str) -> Need:
         """Return what the request's route needs. Raise a 404 or a 405 if there is none, and a 403 if it is closed."""
+        need = self._known.get((method, path))
+        if need is None:
+            need = self._match(method, path)
+            if path in self._declared_paths:  # callers can make up any number of other paths
+                self._known[method, path] = need
+        return need
+
+    def _match(self, method: str, path: str) -> Need:
         rules = self._at(path) or self._at(path.rstrip("/"))  # the router redirects a final slash
         if not rules:
             raise HTTPException(404)

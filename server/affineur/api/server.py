@@ -11,7 +11,7 @@ from types import FrameType
 import uvicorn
 
 from affineur.api.app import create_app
-from affineur.api.sending import WriteTimeoutProtocol
+from affineur.api.write_timeout import WriteTimeoutProtocol
 from affineur.console import note
 from affineur.errors import InputError
 from affineur.serving import logs
@@ -33,7 +33,10 @@ class _Server(uvicorn.Server):
 
 
 def run(settings: Settings, greeting: Callable[[str], str] | None = None) -> None:
-    """Serve until a signal. The port opens only once the model is loaded and verified."""
+    """Serve until a signal. The port opens only once the model is loaded and verified.
+
+    `greeting` is given the server's URL, and returns something more to print.
+    """
     logs.configure(settings.log_format)
     _allow_many_connections()
     with closing(Service(settings)) as service, _listen(settings) as listener:
@@ -46,6 +49,7 @@ def run(settings: Settings, greeting: Callable[[str], str] | None = None) -> Non
 
 
 def configure(service: Service) -> uvicorn.Config:
+    """Return uvicorn's configuration, with the application for this service."""
     return uvicorn.Config(
         create_app(service),
         http=WriteTimeoutProtocol,
@@ -61,9 +65,10 @@ def configure(service: Service) -> uvicorn.Config:
 
 
 def _announce(service: Service, port: int, greeting: Callable[[str], str] | None) -> None:
-    settings, engine = service.settings, service.classifier.model
+    settings = service.settings
+    model = service.classifier.model
     url = f"http://[{settings.host}]:{port}" if ":" in settings.host else f"http://{settings.host}:{port}"
-    described = f"{settings.bundle} ({engine.variant.precision}; {engine.hardware})"
+    described = f"{settings.bundle} ({model.variant.precision}; {model.hardware})"
     log.info("Serving %s on %s as model %s", described, url, service.classifier.version)
     log.info("Annotate at %s/annotate; the queue is kept in %s", url, service.queue_worker.location)
     if greeting:

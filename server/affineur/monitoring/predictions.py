@@ -9,31 +9,34 @@ from affineur.engine.scores import Scores
 from affineur.monitoring.histogram import Histogram
 from affineur.types import DEPTHS, Depth, Result
 
-RECENT = 2000  # texts that drift is measured on
+RECENT_TEXTS = 2000  # that drift is measured on
 
 
 class PredictionMetrics:
-    """The answers of one model. Hold `lock` to read them."""
+    """The answers of one model. Hold `lock` to read the attributes.
+
+    Attributes:
+        answers: How many results had each `label`, `layers`, `needs_review` and `truncated`.
+        margins: The margins of all the results.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.answers: defaultdict[tuple[str, int, bool, bool], int] = defaultdict(int)  # label, layers, review, cut
+        self.answers: defaultdict[tuple[str, int, bool, bool], int] = defaultdict(int)
         self.margins = Histogram(MARGIN_EDGES)
-        self._recent = {depth: deque[tuple[str, float, bool]](maxlen=RECENT) for depth in DEPTHS}
+        self._recent = {depth: deque[tuple[str, float, bool]](maxlen=RECENT_TEXTS) for depth in DEPTHS}
 
     def count(self, scores: Scores, results: Sequence[Result]) -> None:
-        answers, add, remember = (
-            self.answers,
-            self.margins.add,
-            self._recent["adaptive" if scores.adaptive else "full"].append,
-        )
+        """Count a classification. This is one of a classifier's observers."""
+        recent = self._recent["adaptive" if scores.adaptive else "full"]
         with self.lock:
-            for each in results:
-                answers[each.label, each.layers, each.needs_review, each.truncated] += 1
-                add(each.margin)
-                remember((each.label, each.margin, each.needs_review))
+            for result in results:
+                self.answers[result.label, result.layers, result.needs_review, result.truncated] += 1
+                self.margins.add(result.margin)
+                recent.append((result.label, result.margin, result.needs_review))
 
     def recent(self, depth: Depth, labels: Sequence[str]) -> Profile | None:
+        """Return the profile of the latest answers at a depth, or None if there is none. `labels` are the model's."""
         with self.lock:
             latest = list(self._recent[depth])
         if not latest:

@@ -14,6 +14,8 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class Formatter(logging.Formatter):
+    """Writes a record with the id of its request, and with the `fields` that were passed in its `extra`."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -25,15 +27,21 @@ class Formatter(logging.Formatter):
         fields |= getattr(record, "fields", {})
         trace = _trace(record.exc_info[1]) if record.exc_info else ""
         if self._as_json:
-            entry = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
-            return orjson.dumps(entry | fields | ({"traceback": trace} if trace else {})).decode()
+            level = record.levelname.lower()
+            entry = {"time": time, "level": level, "logger": record.name, "message": message, **fields}
+            if trace:
+                entry["traceback"] = trace
+            return orjson.dumps(entry).decode()
         line = " ".join([time, record.levelname, message, *(f"{name}={value}" for name, value in fields.items())])
         return f"{line}\n{trace}".rstrip()
 
 
 def configure(style: LogFormat) -> None:
+    """Send every logger's lines, and warnings, to standard error. Other libraries log only warnings and errors."""
+    if style == "auto":
+        style = "text" if sys.stderr.isatty() else "json"
     handler = logging.StreamHandler()
-    handler.setFormatter(Formatter(not sys.stderr.isatty() if style == "auto" else style == "json"))
+    handler.setFormatter(Formatter(as_json=style == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("affineur").setLevel(logging.INFO)
     logging.captureWarnings(True)

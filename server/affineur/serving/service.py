@@ -15,14 +15,12 @@ class Service:
     """A server's state. Creating it loads the model; `start` begins the background work.
 
     Attributes:
-        requests: The numbers of the requests in progress.
         stopping: Whether the server has been told to stop. It is then no longer ready.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.request_metrics = RequestMetrics()
-        self.requests: set[int] = set()
         self.stopping = False
         collector = Collector() if settings.collect else None
         self.registry = ModelRegistry(settings)

@@ -6,16 +6,18 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from affineur.api.adapters.label_scores import LabelScore, label_scores
-from affineur.api.errors import documented
+from affineur.api.bodies import JsonRoute
+from affineur.api.errors import MODEL_ERRORS
+from affineur.api.fields import EXAMPLES, TextOrPair, plain_texts
 from affineur.api.limits import MAX_TEXTS
-from affineur.api.request_io import read_json, service_of, takes
 from affineur.api.rights import needs
-from affineur.api.schemas import EXAMPLES, Item
 
-router = APIRouter(tags=["adapters"])
+router = APIRouter(tags=["adapters"], route_class=JsonRoute)
 
 
 class Parameters(BaseModel):
+    """A function other than the task's own is applied to the logits of full depth."""
+
     model_config = ConfigDict(strict=True)
 
     top_k: int | None = Field(default=None, ge=1, description="Default: every label.")
@@ -23,27 +25,22 @@ class Parameters(BaseModel):
 
 
 class InferenceRequest(BaseModel):
+    """One text or pair, or a list of them."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": EXAMPLES[0]}]})
 
     inputs: Annotated[
-        Annotated[Item, Tag("<one>")]
-        | Annotated[list[Item], Field(max_length=MAX_TEXTS, fail_fast=True), Tag("<list>")],
+        Annotated[TextOrPair, Tag("<one>")]
+        | Annotated[list[TextOrPair], Field(max_length=MAX_TEXTS, fail_fast=True), Tag("<list>")],
         Discriminator(lambda inputs: "<list>" if isinstance(inputs, list) else "<one>"),
     ]
     parameters: Parameters | None = None
 
 
-@router.post(
-    "/hf",
-    response_model=list[list[LabelScore]],
-    responses=documented(409, 413, 415, 422, 429),
-    openapi_extra=takes(InferenceRequest),
-)
+@router.post("/hf", response_model=list[list[LabelScore]], responses=MODEL_ERRORS)
 @needs("classify")
-async def text_classification(request: Request) -> Response:
+async def text_classification(request: Request, body: InferenceRequest) -> Response:
     """For each text, list the labels from the likeliest."""
-    body = await read_json(request, InferenceRequest)
-    items, parameters = body.inputs if isinstance(body.inputs, list) else [body.inputs], body.parameters or Parameters()
-    texts = [item if isinstance(item, str) else item.as_text() for item in items]
-    classifier = service_of(request).classifier
-    return await label_scores(request, classifier, texts, parameters.function_to_apply, parameters.top_k)
+    texts = plain_texts(body.inputs if isinstance(body.inputs, list) else [body.inputs])
+    parameters = body.parameters or Parameters()
+    return await label_scores(request, texts, function=parameters.function_to_apply, top_k=parameters.top_k)

@@ -5,21 +5,21 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError
+from starlette.exceptions import HTTPException
 
 from affineur.api.adapters.label_scores import LabelScore, label_scores
+from affineur.api.bodies import Handler, JsonRoute
 from affineur.api.errors import documented, explain
+from affineur.api.fields import EXAMPLES
 from affineur.api.limits import MAX_TEXTS
-from affineur.api.request_io import read_json, service_of, takes
 from affineur.api.rights import needs
-from affineur.api.schemas import EXAMPLES
 from affineur.errors import AffineurError, InputError, OverloadedError
 from affineur.text.validation import text_problem
 from affineur.types import Text, TruncationSide, halves
 
 ErrorType = Literal["Empty", "Validation", "Tokenizer", "Backend", "Overloaded"]
 STATUSES: dict[ErrorType, int] = {"Empty": 400, "Validation": 422, "Tokenizer": 422, "Backend": 424, "Overloaded": 429}
-
-router = APIRouter(tags=["adapters"])
+SIDES: dict[str | None, TruncationSide] = {"Left": "left", "left": "left", "Right": "right", "right": "right"}
 
 Halves = Annotated[list[str], Field(min_length=1, max_length=2, fail_fast=True)]
 
@@ -31,6 +31,8 @@ def _shape(inputs: Any) -> str:
 
 
 class TeiRequest(BaseModel):
+    """A text, a pair or a batch, and how to score it."""
+
     model_config = ConfigDict(strict=True, json_schema_extra={"examples": [{"inputs": EXAMPLES[0]}]})
 
     inputs: Annotated[
@@ -47,49 +49,71 @@ class TeiRequest(BaseModel):
 
 
 class TeiError(BaseModel):
+    """An error, in Text Embeddings Inference's shape."""
+
     error: str
     error_type: ErrorType
+
+
+class _TeiRoute(JsonRoute):
+    """A route that answers errors in Text Embeddings Inference's shape, those of its body included."""
+
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+
+        async def translate_errors(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ValidationError as error:
+                malformed = error.errors()[0]["type"] == "json_invalid"
+                return _refusal("Validation", explain(error).detail, 400 if malformed else None)
+            except HTTPException as error:
+                if error.status_code != 413:
+                    raise
+                return _refusal("Validation", explain(error).detail, 413)
+            except InputError as error:  # a 413 if the answer would be too large
+                return _refusal("Validation", str(error), explain(error).status)
+            except OverloadedError as error:
+                return _refusal("Overloaded", str(error))
+            except AffineurError as error:
+                return _refusal("Backend", explain(error).detail)
+
+        return translate_errors
+
+
+router = APIRouter(tags=["adapters"], route_class=_TeiRoute)
 
 
 @router.post(
     "/predict",
     response_model=list[LabelScore] | list[list[LabelScore]],
     responses={status: {"model": TeiError} for status in (*STATUSES.values(), 413)} | documented(415),
-    openapi_extra=takes(TeiRequest),
 )
 @needs("classify")
-async def predict(request: Request) -> Response:
+async def predict(request: Request, body: TeiRequest) -> Response:
     """List every label from the likeliest: one list for a text or a pair, a list of lists for a batch."""
-    try:
-        return await _predict(request)
-    except ValidationError as error:
-        malformed = error.errors()[0]["type"] == "json_invalid"
-        return _refusal("Validation", explain(error).detail, 400 if malformed else None)
-    except InputError as error:  # a 413 if the body or the answer is too large
-        return _refusal("Validation", str(error), explain(error).status)
-    except AffineurError as error:
-        return _refusal("Overloaded" if isinstance(error, OverloadedError) else "Backend", explain(error).detail)
-
-
-async def _predict(request: Request) -> Response:
-    body = await read_json(request, TeiRequest)
-    batch = _shape(body.inputs) == "<batch>"
-    entries: list[Any] = list(body.inputs) if batch else [body.inputs]
-    texts: list[Text] = [each if isinstance(each, str) else tuple(each) if each[1:] else each[0] for each in entries]
-    for at, text in enumerate(texts):
-        if fault := text_problem(text):
-            return _refusal("Empty", f"Text {at} of `inputs` {fault}.")
+    is_batch = _shape(body.inputs) == "<batch>"
+    entries: list[Any] = list(body.inputs) if is_batch else [body.inputs]
+    texts = [_as_text(entry) for entry in entries]
+    for number, text in enumerate(texts):
+        if problem := text_problem(text):
+            return _refusal("Empty", f"Text {number} of `inputs` {problem}.")
         if any("\0" in half for half in halves(text)):
-            return _refusal("Tokenizer", f"Text {at} of `inputs` holds a NUL character.")
-    side: TruncationSide | None = None
-    if body.truncation_direction:
-        side = "left" if body.truncation_direction.lower() == "left" else "right"
-    function: Literal["none"] | None = "none" if body.raw_scores else None
-    classifier = service_of(request).classifier
-    truncate = body.truncate is not False
+            return _refusal("Tokenizer", f"Text {number} of `inputs` holds a NUL character.")
     return await label_scores(
-        request, classifier, texts, function, nested=batch, truncate=truncate, truncation_side=side
+        request,
+        texts,
+        function="none" if body.raw_scores else None,
+        nested=is_batch,
+        truncate=body.truncate is not False,
+        truncation_side=SIDES.get(body.truncation_direction),
     )
+
+
+def _as_text(entry: str | list[str]) -> Text:
+    if isinstance(entry, str):
+        return entry
+    return entry[0] if len(entry) == 1 else (entry[0], entry[1])
 
 
 def _refusal(kind: ErrorType, detail: str, status: int | None = None) -> Response:

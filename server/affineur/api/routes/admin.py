@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
 
 from affineur.api.errors import documented
 from affineur.api.request_io import service_of
@@ -12,15 +11,17 @@ router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
 
 class Reloaded(BaseModel):
+    """The versions that are served after and before the reload. They are equal if the bundle had not changed."""
+
     model: str
     previous: str
 
 
 @router.post("/reload", responses=documented(409))
 @needs("admin")
-async def reload(request: Request) -> Reloaded:
+def reload(request: Request) -> Reloaded:
     """Load the bundle at the served path beside the current one, then swap it in. If it is refused, nothing changes."""
     service = service_of(request)
     previous = service.classifier.version
-    await run_in_threadpool(service.reload)
+    service.reload()
     return Reloaded(model=service.classifier.version, previous=previous)

@@ -1,15 +1,11 @@
 """The annotation page: static files, which talk to /v1/queue."""
 
-from pathlib import Path
-
-from fastapi import APIRouter
-from fastapi.responses import FileResponse
-from starlette.exceptions import HTTPException
+from fastapi import APIRouter, Request, Response
+from starlette.staticfiles import StaticFiles
 
 from affineur.api.rights import needs
 
-FOLDER = Path(__file__).parents[1] / "static"
-MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+FILES = StaticFiles(packages=[("affineur.api", "static")])
 HEADERS = {
     # Should a ticket's markup ever reach the page, it could neither run nor load anything.
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -17,19 +13,21 @@ HEADERS = {
     "Cache-Control": "no-cache",
 }
 
+# These are routes and not a mount, so that they declare their right as every other route does.
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/annotate")
 @needs("nothing")
-def page() -> FileResponse:
-    return asset("index.html")
+async def page(request: Request) -> Response:
+    """Return the page itself."""
+    return await asset(request, "index.html")
 
 
 @router.get("/annotate/{name}")
 @needs("nothing")
-def asset(name: str) -> FileResponse:
-    file = next((file for file in FOLDER.iterdir() if file.name == name), None)
-    if file is None:
-        raise HTTPException(404)
-    return FileResponse(file, headers=HEADERS, media_type=MEDIA_TYPES[file.suffix])
+async def asset(request: Request, name: str) -> Response:
+    """Return one of the page's files, or a 304 if the browser has it already."""
+    response = await FILES.get_response(name, request.scope)
+    response.headers.update(HEADERS)
+    return response

@@ -43,9 +43,10 @@ async def _check(classifier: Classifier, stuck_seconds: float) -> None:
     scheduler = classifier.pipeline.scheduler
     if not scheduler.alive:
         raise HTTPException(503, "Inference has stopped.")
-    if (oldest := scheduler.oldest_work_seconds()) > stuck_seconds:
+    oldest = scheduler.oldest_work_seconds()
+    if oldest > stuck_seconds:
         raise HTTPException(503, f"Inference has been stuck in one batch for {oldest:.0f} seconds.")
-    if classifier.pipeline.failing:  # on one caller's text, or on any?
+    if classifier.pipeline.failing:  # a built-in text tells whether the cause was one caller's text
         try:
             with suppress(OverloadedError, TimeoutError):  # a busy server is not a broken one
                 await asyncio.wait_for(asyncio.wrap_future(classifier.submit(PROBES[:1])), PROBE_SECONDS)

@@ -4,59 +4,63 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from affineur.annotation.label_list import LabelList
-from affineur.api.errors import documented
-from affineur.api.request_io import read_json, takes
+from affineur.api.bodies import JsonRoute, StrictRequest
+from affineur.api.errors import BODY_ERRORS, documented
+from affineur.api.fields import Name
+from affineur.api.request_io import queue_of
 from affineur.api.rights import needs
-from affineur.api.routes.queue import BODY_FAILURES, on_queue
-from affineur.api.routes.queue_schemas import Name
-from affineur.api.schemas import Body
 
-FAILURES = BODY_FAILURES | documented(404)
-router = APIRouter(prefix="/v1/admin/labels", tags=["admin"], responses=documented(409, 503))
+ERRORS = BODY_ERRORS | documented(404)
+
+router = APIRouter(prefix="/v1/admin/labels", tags=["admin"], responses=documented(409, 503), route_class=JsonRoute)
 
 
-class NewLabel(Body):
+class NewLabel(StrictRequest):
+    """A label to offer."""
+
     label: Name
     restore: bool = Field(False, description="Bring back a former label with its answers, which undoes a merge.")
 
 
-class Renaming(Body):
+class Renaming(StrictRequest):
+    """A label, and its new name."""
+
     label: Name
     to: Name
 
 
-class Merger(Body):
+class Merger(StrictRequest):
+    """A label to remove, and the one that takes its answers."""
+
     label: Name
     into: Name
 
 
 @router.get("")
 @needs("admin")
-async def label_list(request: Request) -> LabelList:
+def label_list(request: Request) -> LabelList:
     """List the labels, and what each former name stands for."""
-    return await on_queue(request, lambda queue: queue.label_list()[0])
+    labels, _ = queue_of(request).label_list()
+    return labels
 
 
-@router.post("", responses=FAILURES, openapi_extra=takes(NewLabel))
+@router.post("", responses=ERRORS)
 @needs("admin")
-async def add_label(request: Request) -> LabelList:
+def add_label(request: Request, body: NewLabel) -> LabelList:
     """Offer annotators one more label."""
-    body = await read_json(request, NewLabel)
     change = LabelList.restore if body.restore else LabelList.add
-    return await on_queue(request, lambda queue: queue.relabel(lambda labels: change(labels, body.label)))
+    return queue_of(request).relabel(lambda labels: change(labels, body.label))
 
 
-@router.post("/renames", responses=FAILURES, openapi_extra=takes(Renaming))
+@router.post("/renames", responses=ERRORS)
 @needs("admin")
-async def rename_label(request: Request) -> LabelList:
+def rename_label(request: Request, body: Renaming) -> LabelList:
     """Give a label another name. The former one is still understood."""
-    body = await read_json(request, Renaming)
-    return await on_queue(request, lambda queue: queue.relabel(lambda labels: labels.rename(body.label, body.to)))
+    return queue_of(request).relabel(lambda labels: labels.rename(body.label, body.to))
 
 
-@router.post("/merges", responses=FAILURES, openapi_extra=takes(Merger))
+@router.post("/merges", responses=ERRORS)
 @needs("admin")
-async def merge_label(request: Request) -> LabelList:
+def merge_label(request: Request, body: Merger) -> LabelList:
     """Count a label's answers, past and to come, as another's."""
-    body = await read_json(request, Merger)
-    return await on_queue(request, lambda queue: queue.relabel(lambda labels: labels.merge(body.label, body.into)))
+    return queue_of(request).relabel(lambda labels: labels.merge(body.label, body.into))

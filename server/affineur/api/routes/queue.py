@@ -1,113 +1,232 @@
-"""The annotation queue."""
+"""The annotation queue. Each route stands under the bodies that it takes and gives."""
 
 import itertools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Self
 
 from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
-from starlette.concurrency import run_in_threadpool
 
-from affineur.annotation.records import Origin, Renewal, Stats
-from affineur.api.errors import documented
-from affineur.api.request_io import read_json, service_of, takes
+from affineur.annotation.options import MAX_LEASE, MAX_METADATA
+from affineur.annotation.records import Answer, Item, Lease, Origin, PastAnswer, Renewal, Stats, storage_fault
+from affineur.api.bodies import JsonRoute, StrictRequest
+from affineur.api.errors import BODY_ERRORS, documented
+from affineur.api.fields import EXAMPLES, Name, Pair, TextOrPair, TextsRequest, TopK, plain_texts
+from affineur.api.limits import MAX_ANSWERS, MAX_TEXTS
+from affineur.api.request_io import queue_of, service_of
 from affineur.api.rights import needs
-from affineur.api.routes import queue_schemas as schemas
-
-if TYPE_CHECKING:
-    from affineur.annotation.service import QueueService
-
-Outcome = TypeVar("Outcome")
+from affineur.files.table import as_json
+from affineur.types import DEFAULT_TOP_K
 
 JSON_LINES = "application/x-ndjson"
-BODY_FAILURES = documented(413, 415, 422)
-router = APIRouter(prefix="/v1/queue", tags=["queue"], responses=documented(409, 503))
+
+router = APIRouter(prefix="/v1/queue", tags=["queue"], responses=documented(409, 503), route_class=JsonRoute)
 
 
-async def on_queue(request: Request, work: Callable[["QueueService"], Outcome], *, needs_model: bool = True) -> Outcome:
-    """Work on the queue in a thread. Classification uses other threads, so a slow database leaves it alone."""
-    attendant = service_of(request).queue_worker
-    open_queue = attendant.open if needs_model else attendant.open_last
-    return await run_in_threadpool(lambda: work(open_queue()))
+class NewItem(Pair):
+    """A text for the queue."""
+
+    id: Name | None = Field(None, description="Default: made from the text.")
+    metadata: dict[str, Any] | None = Field(None, description="Comes back with the lease and with the label.")
+
+    @model_validator(mode="after")
+    def _storable(self) -> Self:
+        if problem := storage_fault(self.as_text()):
+            raise ValueError(f"The text {problem}")
+        if self.metadata and len(as_json(self.metadata)) > MAX_METADATA:
+            raise ValueError(f"The metadata is over {MAX_METADATA:,} characters of JSON")
+        return self
+
+    def as_item(self) -> Item:
+        """Return it as the queue takes it."""
+        return Item(self.as_text(), self.id or "", self.metadata)
 
 
-@router.post("/items", responses=BODY_FAILURES | documented(429), openapi_extra=takes(schemas.ItemsRequest))
+class ItemsRequest(StrictRequest):
+    """Texts to add to the queue."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"items": [{"id": "T-1", "text": EXAMPLES[0]}]}]})
+
+    items: list[NewItem] = Field(max_length=MAX_TEXTS, fail_fast=True)
+
+
+class ItemsResponse(BaseModel):
+    """The id of each item, in order, and what became of the items."""
+
+    ids: list[str]
+    added: int = Field(description="New texts.")
+    copies: int = Field(description="New ids of a text that was already there.")
+    known: int = Field(description="Ids that were already there.")
+
+
+@router.post("/items", responses=BODY_ERRORS | documented(429))
 @needs("annotate")
-async def add_items(request: Request) -> schemas.ItemsResponse:
+def add_items(request: Request, body: ItemsRequest) -> ItemsResponse:
     """Add texts to the pool: all of them, or none. Sending them again changes nothing."""
-    body = await read_json(request, schemas.ItemsRequest)
-    ids, intake = await on_queue(request, lambda queue: queue.add([item.as_item() for item in body.items]))
-    return schemas.ItemsResponse(ids=ids, added=intake.added, copies=intake.copies, known=intake.known)
+    ids, intake = queue_of(request).add([item.as_item() for item in body.items])
+    return ItemsResponse(ids=ids, added=intake.added, copies=intake.copies, known=intake.known)
 
 
-@router.post("/leases", responses=BODY_FAILURES | documented(429), openapi_extra=takes(schemas.LeasesRequest))
+class LeasesRequest(StrictRequest):
+    """Who wants texts, and how many."""
+
+    annotator: Name
+    k: int = Field(10, ge=1, le=MAX_LEASE)
+    top_k: TopK = DEFAULT_TOP_K
+
+
+class LeasesResponse(BaseModel):
+    """The leased texts. There may be fewer than were asked for, or none."""
+
+    items: list[Lease]
+
+
+@router.post("/leases", responses=BODY_ERRORS | documented(429))
 @needs("annotate")
-async def lease(request: Request) -> schemas.LeasesResponse:
+def lease(request: Request, body: LeasesRequest) -> LeasesResponse:
     """Take the texts most worth labelling. Nobody else gets them until they expire."""
-    body = await read_json(request, schemas.LeasesRequest)
-    leases = await on_queue(request, lambda queue: queue.lease(body.annotator, body.k, body.top_k))
-    return schemas.LeasesResponse(items=leases)
+    return LeasesResponse(items=queue_of(request).lease(body.annotator, body.k, body.top_k))
 
 
-@router.post("/renewals", responses=BODY_FAILURES, openapi_extra=takes(schemas.RenewalsRequest))
+class ReleasesRequest(StrictRequest):
+    """Texts that an annotator holds."""
+
+    annotator: Name
+    ids: list[Name] = Field(max_length=MAX_ANSWERS, fail_fast=True)
+
+
+class RenewalsRequest(ReleasesRequest):
+    """Texts that an annotator wants to keep."""
+
+    top_k: TopK = DEFAULT_TOP_K
+
+
+class ReleasesResponse(BaseModel):
+    """How many texts were given back."""
+
+    released: int
+
+
+@router.post("/renewals", responses=BODY_ERRORS)
 @needs("annotate")
-async def renew(request: Request) -> Renewal:
+def renew(request: Request, body: RenewalsRequest) -> Renewal:
     """Keep texts for longer. A lease that has run out starts again, unless its text has gone to somebody else."""
-    body = await read_json(request, schemas.RenewalsRequest)
-    return await on_queue(request, lambda queue: queue.renew(body.annotator, body.ids, body.top_k))
+    return queue_of(request).renew(body.annotator, body.ids, body.top_k)
 
 
-@router.post("/releases", responses=BODY_FAILURES, openapi_extra=takes(schemas.ReleasesRequest))
+@router.post("/releases", responses=BODY_ERRORS)
 @needs("annotate")
-async def release(request: Request) -> schemas.ReleasesResponse:
+def release(request: Request, body: ReleasesRequest) -> ReleasesResponse:
     """Give texts back before their leases expire."""
-    body = await read_json(request, schemas.ReleasesRequest)
-    return schemas.ReleasesResponse(released=await on_queue(request, lambda q: q.release(body.annotator, body.ids)))
+    return ReleasesResponse(released=queue_of(request).release(body.annotator, body.ids))
 
 
-@router.post("/labels", responses=BODY_FAILURES | documented(404), openapi_extra=takes(schemas.LabelsRequest))
+class GivenLabel(StrictRequest):
+    """Exactly one of `label`, `none` and `undo`."""
+
+    id: Name
+    label: str | list[str] | None = Field(None, description="A list in a multi-label task. Null skips the text.")
+    none: bool = Field(False, description="None of the labels fits.")
+    undo: bool = Field(False, description="Withdraw this annotator's answers about the text, and lease it to them.")
+    replace: bool = Field(False, description="Replace even a label that somebody gave while the text was in hand.")
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        given = [self.label is not None, self.none, self.undo].count(True)
+        skips = not given and "label" in self.model_fields_set
+        if given != 1 and not skips:
+            raise ValueError('Give one of "label", "label": null to skip, "none": true, or "undo": true')
+        return self
+
+    def as_answer(self) -> Answer:
+        """Return it as the queue takes it. An empty list of labels means "none of these"."""
+        if self.undo:
+            return Answer(self.id, "undo", replace=self.replace)
+        if self.none or self.label == []:
+            return Answer(self.id, "none", replace=self.replace)
+        if self.label is None:
+            return Answer(self.id, "skip", replace=self.replace)
+        labels = (self.label,) if isinstance(self.label, str) else tuple(self.label)
+        return Answer(self.id, "label", labels, replace=self.replace)
+
+
+class LabelsRequest(StrictRequest):
+    """One annotator's answers."""
+
+    annotator: Name
+    labels: list[GivenLabel] = Field(max_length=MAX_ANSWERS, fail_fast=True)
+
+
+class LabelsResponse(BaseModel):
+    """What became of the answers. One is `unchanged` if the queue had it already."""
+
+    recorded: int
+    unchanged: int
+    superseded: list[str] = Field(description="Kept in the history, but somebody else had labelled the text meanwhile.")
+    lost: list[str] = Field(description="Undone, but not leased again: somebody else holds or has labelled the text.")
+
+
+@router.post("/labels", responses=BODY_ERRORS | documented(404))
 @needs("annotate")
-async def label(request: Request) -> schemas.LabelsResponse:
+def label(request: Request, body: LabelsRequest) -> LabelsResponse:
     """Label, correct, skip or undo: all of them, or none. Sending them again changes nothing."""
-    body = await read_json(request, schemas.LabelsRequest)
     answers = [given.as_answer() for given in body.labels]
-    receipt = await on_queue(request, lambda queue: queue.answer(body.annotator, answers), needs_model=False)
-    return schemas.LabelsResponse(**vars(receipt), unchanged=len(answers) - receipt.recorded)
+    queue = service_of(request).queue_worker.open_last()  # even if the served model can join no queue
+    receipt = queue.answer(body.annotator, answers)
+    return LabelsResponse(**vars(receipt), unchanged=len(answers) - receipt.recorded)
 
 
 @router.get(
     "/labels", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}} | documented(422)
 )
 @needs("annotate")
-async def labels(request: Request, origin: Origin | None = None) -> StreamingResponse:
+def labels(request: Request, origin: Origin | None = None) -> StreamingResponse:
     """List each labelled text once, as JSON Lines. Do not train on those whose origin is `audit`."""
-    pages = await on_queue(request, lambda queue: queue.labelled(origin))
-    first = await run_in_threadpool(lambda: next(pages, []))  # a failure here can still have its own status
+    pages = queue_of(request).labelled(origin)
+    first = next(pages, [])  # a failure here can still have its own status
     lines = (b"".join(to_json(row) + b"\n" for row in page) for page in itertools.chain([first], pages))
     return StreamingResponse(lines, media_type=JSON_LINES)
 
 
+class HistoryResponse(BaseModel):
+    """The answers about one text, from the oldest."""
+
+    answers: list[PastAnswer]
+
+
 @router.get("/history", responses=documented(404, 422))
 @needs("annotate")
-async def history(request: Request, id: schemas.Name) -> schemas.HistoryResponse:
+def history(request: Request, id: Name) -> HistoryResponse:
     """List every answer about a text, from the oldest."""
-    return schemas.HistoryResponse(answers=await on_queue(request, lambda queue: queue.history(id)))
+    return HistoryResponse(answers=queue_of(request).history(id))
 
 
-@router.post("/erasures", responses=BODY_FAILURES, openapi_extra=takes(schemas.ErasuresRequest))
+class ErasuresRequest(TextsRequest):
+    """The texts to erase, by id or by content."""
+
+    ids: list[Name] = Field([], max_length=MAX_TEXTS, fail_fast=True)
+    texts: list[TextOrPair] = Field([], max_length=MAX_TEXTS, fail_fast=True, description="When their ids are unknown.")
+
+
+class ErasuresResponse(BaseModel):
+    """How many texts were erased."""
+
+    erased: int
+    remains: list[str] = Field(description="Where a text may still be, and what to do about it.")
+
+
+@router.post("/erasures", responses=BODY_ERRORS)
 @needs("admin")
-async def erase(request: Request) -> schemas.ErasuresResponse:
+def erase(request: Request, body: ErasuresRequest) -> ErasuresResponse:
     """Delete texts from every queue, with their copies, vectors, labels and history."""
-    body = await read_json(request, schemas.ErasuresRequest)
-    erased, remains = await on_queue(
-        request, lambda queue: queue.erase(body.ids, body.plain_texts()), needs_model=False
-    )
-    return schemas.ErasuresResponse(erased=erased, remains=remains)
+    queue = service_of(request).queue_worker.open_last()  # even if the served model can join no queue
+    erased, remains = queue.erase(body.ids, plain_texts(body.texts))
+    return ErasuresResponse(erased=erased, remains=remains)
 
 
 @router.get("/stats")
 @needs("annotate")
-async def stats(request: Request) -> Stats:
+def stats(request: Request) -> Stats:
     """Show the progress of annotation, and the model's real accuracy and calibration according to the audit labels."""
-    return await on_queue(request, lambda queue: queue.stats())
+    return queue_of(request).stats()

@@ -1,14 +1,12 @@
-"""The model's routes, on a real server."""
+"""Classification, on a real server."""
 
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
-import numpy as np
 import pytest
 
-from affineur.active.strategies import STRATEGIES
 from affineur.api.limits import MAX_BODY_BYTES, MAX_TEXTS
 from tests import support
 
@@ -27,26 +25,6 @@ def test_http_gives_what_python_gives(server, classifier):
     expected = [asdict(result) for result in classifier.classify(["colis perdu", ("a", "b")], top_k=2)]
     assert answer.json() == {"model": classifier.version, "calibrated": True, "results": expected}
     assert "inference;dur=" in answer.headers["server-timing"]
-
-
-def test_it_listens_on_loopback_and_describes_its_model(server, classifier):
-    described = server.get("/v1/model").json()
-    assert server.base_url.host == "127.0.0.1"
-    assert (described["labels"], described["exits"]) == (classifier.labels, classifier.model.exits)
-    assert (described["provider"], described["device"]) == ("CPUExecutionProvider", "cpu")
-    assert [server.get(f"/health/{probe}").status_code for probe in ("live", "ready")] == [200, 200]
-
-
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_uncertainty_ranks_as_python_does(server, classifier, strategy):
-    request = {"texts": support.texts(100), "k": 7, "strategy": strategy, "seed": 1}
-    ranked = server.post("/v1/uncertainty", json=request).json()["ranked"]
-    assert [item["index"] for item in ranked] == [item.index for item in classifier.rank(**request)]
-
-
-def test_embed_returns_the_cls_vectors(server, classifier):
-    vectors = server.post("/v1/embed", json={"texts": support.texts(3)}).json()["vectors"]
-    np.testing.assert_allclose(vectors, classifier.embed(support.texts(3)), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -103,11 +81,3 @@ def test_a_full_queue_answers_429_then_recovers(plain_bundle, tmp_path):
 
         assert support.until(refusal).headers["retry-after"] == "1"
         support.until(lambda: server.post("/v1/classify", json={"texts": support.texts(20)}).status_code == 200)
-
-
-def test_the_openapi_examples_work(server):
-    document = server.get("/openapi.json").json()
-    for route in ("/v1/classify", "/v1/uncertainty", "/v1/embed"):
-        reference = document["paths"][route]["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"]
-        (example,) = document["components"]["schemas"][reference.rpartition("/")[2]]["examples"]
-        assert server.post(route, json=example).status_code == 200

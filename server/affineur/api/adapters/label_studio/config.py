@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
@@ -36,7 +37,8 @@ class Control:
             parts = (_value_at(data, key) for key in keys if key)
             return JOINER.join(part for part in parts if isinstance(part, str) and part.strip())
 
-        first, second = joined(self.text_keys), joined([self.pair_key])
+        first = joined(self.text_keys)
+        second = joined([self.pair_key])
         text: Text = (first, second) if first and second else first
         return None if text_problem(text) else text
 
@@ -52,17 +54,15 @@ def find_control(config: str, labels: Sequence[str], columns: Columns) -> Contro
     # A model trained on several columns reads the <Text> tags that show them.
     joined = list(columns.text) if len(columns.text) > 1 and set(columns.text) <= set(shown) else None
     pair = next((key for key in (columns.pair, "text_pair") if key and key in shown), None)
-    ours, controls = {label_key(label): label for label in labels}, []
+    label_by_key = {label_key(label): label for label in labels}
+    controls = []
     for tag in root.iter("Choices"):
-        if keys.get(target := tag.get("toName", "")):
-            choices = {
-                ours[key]: choice.get("alias") or choice.get("value", "")
-                for spelling in ("value", "alias")
-                for choice in tag.findall("Choice") + tag.findall("View//Choice")
-                if (key := label_key(choice.get(spelling, ""))) in ours
-            }
+        target = tag.get("toName", "")
+        if keys.get(target):
             text_keys = joined or [key for key in keys[target] if key != pair] or shown[:1]
-            controls.append(Control(tag.get("name", ""), target, text_keys, pair, choices))
+            choices = _choices(tag, label_by_key)
+            name = tag.get("name", "")
+            controls.append(Control(name=name, to_name=target, text_keys=text_keys, pair_key=pair, choices=choices))
     best = max(controls, key=lambda control: len(control.choices), default=None)
     if best is None or not best.choices:
         raise InputError(
@@ -70,6 +70,17 @@ def find_control(config: str, labels: Sequence[str], columns: Columns) -> Contro
             f"and in it a <Choice> whose value or alias is one of the labels: {listing(labels)}."
         )
     return best
+
+
+def _choices(tag: Element, label_by_key: Mapping[str, str]) -> dict[str, str]:
+    """Return what a <Choices> calls each of our labels. A match by alias wins over a match by value."""
+    choices = {}
+    for attribute in ("value", "alias"):
+        for choice in tag.findall("Choice") + tag.findall("View//Choice"):
+            key = label_key(choice.get(attribute, ""))
+            if key in label_by_key:
+                choices[label_by_key[key]] = choice.get("alias") or choice.get("value", "")
+    return choices
 
 
 def _keys(value: str) -> list[str]:

@@ -11,7 +11,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from affineur.annotation.records import Answer, Item, Kind, digest, storage_fault
 from affineur.api.adapters.label_studio.config import Control, find_control
-from affineur.api.routes.queue_schemas import Name
+from affineur.api.fields import Name
+from affineur.console import plural
 from affineur.errors import InputError
 from affineur.types import Columns, Text
 
@@ -25,20 +26,28 @@ MIRRORED = ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "
 
 
 class StudioTask(BaseModel):
+    """A task of Label Studio's. Its text is in `data`."""
+
     id: Number = 0
     data: dict[str, Any] = {}
 
 
 class RegionValue(BaseModel):
+    """The choices that were made in one tag."""
+
     choices: list[str | list[str]] = []
 
 
 class Region(BaseModel):
+    """The part of an annotation that answers the tag named `from_name`."""
+
     from_name: str = ""
     value: RegionValue = RegionValue()
 
 
 class Annotation(BaseModel):
+    """One user's answer about a task. It `was_cancelled` if they skipped the task."""
+
     id: Number
     completed_by: Number | None = None
     was_cancelled: bool = False
@@ -46,16 +55,21 @@ class Annotation(BaseModel):
 
 
 class Project(BaseModel):
+    """The project in which an event took place."""
+
     id: Number
     created_at: Name = ""  # tells apart two installations' projects of the same number
     label_config: Config = ""
 
     @property
     def prefix(self) -> str:
+        """The start of the sources of this project's answers."""
         return f"label-studio/{self.id}/{self.created_at}/"
 
 
 class Event(BaseModel):
+    """What a webhook sends. Which fields it has depends on `action`."""
+
     action: str
     project: Project | None = None
     annotation: Annotation | list[Annotation] = Field([], description="Made or changed.")
@@ -95,17 +109,19 @@ def _record_all(
     names, multi_label = queue.label_list()
     control = find_control(project.label_config, names.names, columns)
     recorded = 0
-    faults = []
+    problems = []
     for task, annotation in annotated:
         text = control.text(task.data)
         if text is None:
-            faults.append(f"The text of task {task.id} is missing")
-        elif fault := storage_fault(text):
-            faults.append(f"The text of task {task.id} {fault}")
+            problems.append(f"The text of task {task.id} is missing")
+        elif problem := storage_fault(text):
+            problems.append(f"The text of task {task.id} {problem}")
         else:
-            recorded += _record(queue, project, task, annotation, text, _labels(control, annotation, multi_label))
-    if faults:
-        raise InputError(f"{faults[0]}, so its annotation cannot be stored. Refused {len(faults)} of {len(annotated)}.")
+            labels = _labels(control, annotation, multi_label)
+            recorded += _record(queue, project, task, annotation, text=text, labels=labels)
+    if problems:
+        refused = f"Refused {len(problems)} of {plural(len(annotated), 'annotation')}."
+        raise InputError(f"{problems[0]}, so its annotation cannot be stored. {refused}")
     return recorded
 
 
@@ -123,13 +139,14 @@ def _record(
     project: Project,
     task: StudioTask,
     annotation: Annotation,
+    *,
     text: Text,
     labels: tuple[str, ...] | None,
 ) -> int:
     from affineur.annotation.store import sources
 
     source = f"{project.prefix}{annotation.id}/{task.id}"
-    spellings = [source, f"{project.prefix}{annotation.id}"]
+    spellings = [source, f"{project.prefix}{annotation.id}"]  # with and without the task
     if labels is None:  # it may have had a label before
         return queue.withdraw(spellings)
     if sources.label_another_text(queue.queue, spellings, digest(text)):  # the task has been edited since
