@@ -76,18 +76,18 @@ def classify(client, texts):
 
 def stored_texts(client):
     """Return those of every queue."""
-    with served(client).queue.reading() as turn:
-        return set(turn.values(sa.select(tables.texts.c.text)))
+    with queue_service(client).queue.reading() as transaction:
+        return set(transaction.values(sa.select(tables.texts.c.text)))
 
 
-def served(client):
+def queue_service(client):
     return client.service.queue_worker.open()
 
 
 def settle(client):
-    while served(client).work():
+    while queue_service(client).work():
         pass
-    served(client).rank()
+    queue_service(client).rank()
 
 
 def post(client, path, **body):
@@ -113,13 +113,13 @@ def undo(client, id_, annotator="ana"):
 
 
 def expire(client):
-    expire_in(served(client).queue)
+    expire_in(queue_service(client).queue)
 
 
 def expire_in(queue):
     """Let every lease run out."""
-    with queue.writing() as turn:
-        turn.connection.execute(tables.texts.update().where(on_lease(turn)).values(held_until=turn.now))
+    with queue.writing() as transaction:
+        transaction.execute(tables.texts.update().where(on_lease(transaction)).values(held_until=transaction.now))
 
 
 def labelled(client, **query):

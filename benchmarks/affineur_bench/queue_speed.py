@@ -14,8 +14,9 @@ import orjson
 import typer
 
 from affineur.annotation.options import locate
-from affineur.annotation.records import Item, traffic
-from affineur.annotation.store import intake, joining, scoring, shortlist
+from affineur.annotation.ranking import Ranker
+from affineur.annotation.records import Item, as_arrivals
+from affineur.annotation.store import intake, joining, scoring
 from affineur.annotation.store.database import Database
 from affineur.classifier import Classifier
 from affineur.cli.options import BundleArgument
@@ -53,7 +54,7 @@ def fill(bundle: BundleArgument, db: Db, size: int = 100_000) -> None:
                 texts = [
                     " ".join(words[at] for at in row) for row in rng.integers(len(words), size=(count, 15)).tolist()
                 ]
-                intake.add(turn, list(traffic(map(Item, texts))))
+                intake.add(turn, list(as_arrivals(map(Item, texts))))
                 rows, reached = scoring.next_to_score(turn, count)
                 vectors = topics[rng.integers(TOPICS, size=count)] + rng.standard_normal((count, hidden), np.float32)
                 logits = 4 * rng.standard_normal((count, classes))
@@ -61,7 +62,7 @@ def fill(bundle: BundleArgument, db: Db, size: int = 100_000) -> None:
                 scoring.store(turn, classifier.bundle, [row.id for row in rows], scored)
                 turn.set(scored_to=reached)
         began = time.perf_counter()
-        shortlist.rebuild(queue, rng)
+        Ranker().rebuild(queue, rng)
         print(f"{size:,} pending; the shortlist took {time.perf_counter() - began:.2f} s to build")
 
 

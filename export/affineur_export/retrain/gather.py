@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.store import labels
-from affineur.annotation.store.queue import Queue
+from affineur.annotation.offline import OfflineQueue
 from affineur.bundle import Bundle, Calibration, Manifest
 from affineur.bundle.digests import TextSet
 from affineur.console import note
@@ -23,7 +22,9 @@ class Files:
     columns: Columns = Columns()
 
 
-def gather(current: Bundle, calibration: Calibration, queue: Queue, names: LabelList, files: Files, base: str) -> Rows:
+def gather(
+    current: Bundle, calibration: Calibration, queue: OfflineQueue, names: LabelList, files: Files, base: str
+) -> Rows:
     """Return every labelled row in its part, under the labels' present names."""
     manifest = current.manifest.model_copy(update={"labels": names.names})
     nothing = Examples([], [], manifest.columns)
@@ -33,8 +34,8 @@ def gather(current: Bundle, calibration: Calibration, queue: Queue, names: Label
         raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has met.")
     sources = Sources(
         original=renamed(original, names),
-        active=labels.examples(queue, "active"),
-        audit=labels.examples(queue, "audit"),
+        active=queue.examples("active"),
+        audit=queue.examples("audit"),
         earlier=renamed(_earlier(calibration, manifest) or nothing, names),
         test=test and renamed(test, names),
     )

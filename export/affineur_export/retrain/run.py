@@ -9,8 +9,7 @@ from typing import Literal
 import numpy as np
 
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.store import joining
-from affineur.annotation.store.queue import Queue
+from affineur.annotation.offline import OfflineQueue
 from affineur.bundle import Bundle, read_bundle, read_manifest
 from affineur.bundle.digests import TextSet
 from affineur.console import note
@@ -52,7 +51,7 @@ def base_of(bundle: Bundle) -> str:
 
 
 def retrain(
-    shelf: Shelf, queue: Queue, files: Files, recipe: Recipe, device: Device = "cpu", *, force: bool = False
+    shelf: Shelf, queue: OfflineQueue, files: Files, recipe: Recipe, device: Device = "cpu", *, force: bool = False
 ) -> tuple[Verdict, Bundle]:
     """Return the verdict, and the new bundle: at the served path if it passed or was forced, or else beside it.
 
@@ -60,14 +59,13 @@ def retrain(
     """
     current = read_bundle(shelf.served)
     calibration = current.variant(device).calibration
-    with queue.reading() as turn:
-        names, multi_label = turn.labels, turn.state.multi_label
+    names = queue.label_list()
+    multi_label = current.task.multi_label
     rows = gather(current, calibration, queue, names, files, recipe.base)
     _check(current, names, rows, force)
     _train(shelf, rows, recipe, multi_label, calibration.texts)
     candidate = _export(shelf, current, rows, recipe)
-    with queue.writing() as turn:  # so that a server finds this queue, even if the labels have changed
-        joining.register(turn, candidate, device)
+    queue.register(candidate, device)  # so that a server finds this queue, even if the labels have changed
     verdict = _compare(candidate, current, names, rows, device)
     if not (verdict.passed or force):
         return verdict, candidate

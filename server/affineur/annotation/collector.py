@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from affineur.annotation.options import AUDIT_SHARE
-from affineur.annotation.records import FINGERPRINT_BYTES, Item, digest, fingerprint, storage_fault
+from affineur.annotation.records import FINGERPRINT_BYTES, Item, digest, fingerprint, storage_problem
 from affineur.engine.scores import Scores
 from affineur.types import Result, Text, characters
 
@@ -21,6 +21,8 @@ MAX_FINGERPRINT_BYTES = 1_000_000 * FINGERPRINT_BYTES
 
 @dataclass(frozen=True)
 class CollectedBatch:
+    """Texts to store, and the counts of the traffic since the last batch."""
+
     items: list[Item]
     arrived: list[float]  # for each item, by the monotonic clock
     fingerprints: bytes  # of all the traffic, end to end
@@ -28,49 +30,64 @@ class CollectedBatch:
     dropped: int
 
     def ages(self) -> list[float]:
+        """Return how many seconds ago each item arrived."""
         now = time.monotonic()
         return [now - arrived for arrived in self.arrived]
 
 
 class _Entry(NamedTuple):
     text: Text
-    key: float | None
+    key: float | None  # None unless it is in the audit sample
     arrived: float
 
 
 class _Buffer:
     def __init__(self, room: int) -> None:
-        self.room, self.entries = room, deque[_Entry]()
+        self._room = room
+        self._entries = deque[_Entry]()
 
     def put(self, entry: _Entry) -> bool:
+        """Keep an entry if it fits, and return whether it did."""
         size = characters(entry.text) + OVERHEAD
-        if size > self.room:
+        if size > self._room:
             return False
-        self.room -= size
-        self.entries.append(entry)
+        self._room -= size
+        self._entries.append(entry)
         return True
 
-    def take(self, count: int | None = None) -> list[_Entry]:
-        taken = [self.entries.popleft() for _ in range(min(count or len(self.entries), len(self.entries)))]
-        self.room += sum(characters(entry.text) + OVERHEAD for entry in taken)
+    def take(self, limit: int | None = None) -> list[_Entry]:
+        """Remove and return the oldest entries: all of them, or up to `limit`."""
+        count = len(self._entries) if limit is None else min(limit, len(self._entries))
+        taken = [self._entries.popleft() for _ in range(count)]
+        self._room += sum(characters(entry.text) + OVERHEAD for entry in taken)
         return taken
 
 
 class Collector:
+    """Holds the classified texts that need review, and a random sample of all, until the queue stores them.
+
+    The two kinds have a buffer each, of `room` characters, so that a flood of ambiguous texts cannot push out the
+    sample. Any thread may call it.
+
+    Attributes:
+        cutoff: The share of the traffic that is sampled. The queue lowers it as its audit sample fills.
+    """
+
     def __init__(self, room: int = BUFFER_CHARACTERS) -> None:
-        self.cutoff = AUDIT_SHARE  # follows the queue's, which falls as the sample fills
+        self.cutoff = AUDIT_SHARE
         self._lock = threading.Lock()
-        # Two buffers, so that a flood of ambiguous texts cannot push out the sample.
-        self._sampled, self._flagged = _Buffer(room), _Buffer(room)
+        self._sampled = _Buffer(room)
+        self._flagged = _Buffer(room)
         self._fingerprints = bytearray()
-        self._seen = self._dropped = 0
+        self._seen = 0
+        self._dropped = 0
 
     def observe(self, scores: Scores, results: Sequence[Result]) -> None:
-        """Offer a classifier's answers. This is its observer."""
+        """Offer a classifier's answers. Pass this method to `Classifier` as an observer."""
         self.offer(scores.texts, results)
 
     def offer(self, texts: Sequence[Text], results: Sequence[Result]) -> None:
-        """Keep the texts that need review, and a random sample of all."""
+        """Count classified texts, and keep those that are sampled or need review."""
         now = time.monotonic()
         fingerprints = b"".join([fingerprint(digest(text)) for text in texts])
         with self._lock:
@@ -78,24 +95,29 @@ class Collector:
             self._fingerprints += fingerprints
             del self._fingerprints[:-MAX_FINGERPRINT_BYTES]
             for text, result in zip(texts, results, strict=True):
-                if (key := random.random()) < self.cutoff:
-                    self._dropped += not self._sampled.put(_Entry(text, key, now))
+                key = random.random()
+                if key < self.cutoff:
+                    self._put(_Entry(text, key, now))
                 elif result.needs_review:
-                    self._dropped += not self._flagged.put(_Entry(text, None, now))
+                    self._put(_Entry(text, None, now))
 
     @contextmanager
-    def harvest(self, flagged: int | None = None) -> Iterator[CollectedBatch]:
-        """Yield the sample and up to `flagged` other texts. If the block fails, they return to the buffer."""
+    def drain(self, max_flagged: int | None = None) -> Iterator[CollectedBatch]:
+        """Yield the sample and up to `max_flagged` other texts. If the block fails, they return to the buffer."""
         with self._lock:
-            entries = self._sampled.take() + self._flagged.take(flagged)
-            fingerprints, self._fingerprints = self._fingerprints, bytearray()
-            seen, dropped, self._seen, self._dropped = self._seen, self._dropped, 0, 0
-        storable = [entry for entry in entries if not storage_fault(entry.text)]
+            entries = self._sampled.take() + self._flagged.take(max_flagged)
+            fingerprints = bytes(self._fingerprints)
+            seen = self._seen
+            dropped = self._dropped
+            self._fingerprints.clear()
+            self._seen = 0
+            self._dropped = 0
+        storable = [entry for entry in entries if not storage_problem(entry.text)]
         try:
             yield CollectedBatch(
                 items=[Item(entry.text, key=entry.key) for entry in storable],
                 arrived=[entry.arrived for entry in storable],
-                fingerprints=bytes(fingerprints),
+                fingerprints=fingerprints,
                 seen=seen,
                 dropped=dropped + len(entries) - len(storable),
             )
@@ -103,16 +125,24 @@ class Collector:
             with self._lock:
                 self._fingerprints[:0] = fingerprints
                 self._seen += seen
-                self._dropped += dropped + self._restore(entries)
+                self._dropped += dropped
+                for entry in entries:
+                    self._put(entry)
             raise
 
     def forget(self, digests: Collection[bytes]) -> set[bytes]:
         """Drop these texts, and return the digests of those that were there."""
+        found = set()
         with self._lock:
-            entries = [(digest(entry.text), entry) for entry in self._sampled.take() + self._flagged.take()]
-            self._restore([entry for key, entry in entries if key not in digests])
-        return {key for key, _ in entries if key in digests}
+            for entry in self._sampled.take() + self._flagged.take():
+                text_digest = digest(entry.text)
+                if text_digest in digests:
+                    found.add(text_digest)
+                else:
+                    self._put(entry)
+        return found
 
-    def _restore(self, entries: list[_Entry]) -> int:
-        """Return how many did not fit."""
-        return sum(not (self._flagged if entry.key is None else self._sampled).put(entry) for entry in entries)
+    def _put(self, entry: _Entry) -> None:
+        buffer = self._flagged if entry.key is None else self._sampled
+        if not buffer.put(entry):
+            self._dropped += 1

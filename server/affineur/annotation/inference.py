@@ -5,8 +5,9 @@ from concurrent.futures import wait
 
 import numpy as np
 
+from affineur.annotation.store import scoring
 from affineur.annotation.store.leader import RENEW_SECONDS
-from affineur.annotation.store.scoring import Scored
+from affineur.annotation.store.queue import Queue, text_of
 from affineur.bundle import PROBES
 from affineur.classifier import Classifier
 from affineur.engine.job import Priority
@@ -14,23 +15,46 @@ from affineur.engine.scores import Scores
 from affineur.errors import InferenceError, InputError
 from affineur.types import Text
 
+Heartbeat = Callable[[], object]
+"""Is called every few seconds while the model is busy, so that a leader can keep its lease."""
+
+
+def score_next(
+    queue: Queue, classifier: Classifier, count: int, priority: Priority, heartbeat: Heartbeat | None = None
+) -> int:
+    """Score up to `count` texts that need it, and return how many. Do nothing unless this is the queue's model."""
+    with queue.reading() as transaction:
+        model = transaction.model
+        if model is None or not model.matches(classifier.bundle):
+            return 0
+        start = transaction.state.scored_to
+        rows, reached = scoring.next_to_score(transaction, count)
+    if reached > start:
+        scored = score(classifier, [text_of(row) for row in rows], priority, heartbeat)
+        with queue.writing() as transaction:
+            stored = scoring.store(transaction, classifier.bundle, [row.id for row in rows], scored)
+            state = transaction.state
+            # Meanwhile, another replica may have gone further, or a change of model may have started the pool again.
+            if stored and state.model_id == model.id and start <= state.scored_to < reached:
+                transaction.set(scored_to=reached)
+    return len(rows)
+
 
 def score(
-    classifier: Classifier, texts: Sequence[Text], priority: Priority, while_waiting: Callable[[], object] | None = None
-) -> Scored:
-    """Score texts at full depth. This raises only if the model is busy, or fails on any text."""
-    with_vectors = classifier.model.gives_vectors
+    classifier: Classifier, texts: Sequence[Text], priority: Priority, heartbeat: Heartbeat | None = None
+) -> scoring.Scored:
+    """Score texts at full depth, less those on which the model fails. Raise if it is overloaded, or fails on all."""
 
     def run(part: Sequence[Text]) -> Scores:
-        work = classifier.submit(part, vectors=with_vectors, priority=priority)
-        while while_waiting and not wait([work], RENEW_SECONDS).done:
-            while_waiting()
-        return work.result()
+        future = classifier.submit(part, vectors=classifier.model.gives_vectors, priority=priority)
+        while heartbeat and not wait([future], RENEW_SECONDS).done:
+            heartbeat()
+        return future.result()
 
     parts = list(_around_failures(run, texts, range(len(texts))))
-    vectors = [scores.vectors for _, scores in parts if scores.vectors is not None]
     rows = [row for part, _ in parts for row in part]
-    return Scored(
+    vectors = [scores.vectors for _, scores in parts if scores.vectors is not None]
+    return scoring.Scored(
         rows=rows,
         logits=np.concatenate([scores.logits for _, scores in parts]) if parts else np.empty((0, 0)),
         vectors=np.concatenate(vectors) if vectors else None,
@@ -41,7 +65,7 @@ def score(
 def _around_failures(
     run: Callable[[Sequence[Text]], Scores], texts: Sequence[Text], rows: range
 ) -> Iterator[tuple[range, Scores]]:
-    """Yield the scores of these rows. A part that fails is halved, until the texts at fault are alone."""
+    """Yield the scores of these rows. A part that fails is halved, until the texts that cause it are alone."""
     try:
         yield rows, run(texts[rows.start : rows.stop])
     except (InferenceError, InputError):
@@ -50,4 +74,4 @@ def _around_failures(
             yield from _around_failures(run, texts, rows[:middle])
             yield from _around_failures(run, texts, rows[middle:])
         else:
-            run(PROBES[:1])  # raises if the model is at fault, and not the text
+            run(PROBES[:1])  # raises if the cause is the model, and not the text

@@ -7,7 +7,7 @@ model, or in a training file. So a change is instant, and a merge can be undone.
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from affineur.annotation.records import name_fault
+from affineur.annotation.records import name_problem
 from affineur.errors import ConflictError, InputError, NotFoundError
 from affineur.files.labels import label_key
 from affineur.files.names import listing
@@ -17,8 +17,10 @@ MAX_NAMES = 2000  # present and former
 
 @dataclass(frozen=True)
 class LabelList:
+    """The present labels, and the name that succeeded each one that was renamed or merged."""
+
     labels: list[str]
-    successors: dict[str, str]  # of the names that were renamed or merged
+    successors: dict[str, str]
 
     @property
     def names(self) -> list[str]:
@@ -26,29 +28,42 @@ class LabelList:
         return [*self.successors, *self.labels]
 
     def current(self, name: str) -> str:
+        """Return the present label that a name stands for. An unknown name stays as it is."""
         while name in self.successors:
             name = self.successors[name]
         return name
 
     def currents(self, names: Iterable[str]) -> list[str]:
+        """Return the present labels that names stand for, sorted and each once."""
         return sorted(set(map(self.current, names)))
 
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """Return the names that stand for no label."""
+        return [name for name in names if self.current(name) not in self.labels]
+
+    def including(self, names: Iterable[str]) -> "LabelList":
+        """Return the list with a model's labels added. They are not checked, as a model's names cannot be changed."""
+        return LabelList([*self.labels, *dict.fromkeys(self.unknown(names))], self.successors)
+
     def add(self, label: str) -> "LabelList":
+        """Return the list with one more label. Like every change, making it twice is the same as making it once."""
         if label in self.labels:
             return self
-        self._require_free(label)
+        self._check_new(label, self.names)
         return LabelList([*self.labels, label], self.successors)
 
     def rename(self, label: str, to: str) -> "LabelList":
+        """Return the list with a label under another name, in the same place. That may be one of its former names."""
         if label == to or self.successors.get(label) == to:
             self._require(to)
             return self
         self._require(label)
-        self._require_free(to, besides=label)
-        successors = {name: after for name, after in self.successors.items() if name != to} | {label: to}
-        return LabelList([to if each == label else each for each in self.labels], successors)
+        self._check_new(to, [name for name in self.names if self.current(name) != label])
+        labels = [to if each == label else each for each in self.labels]
+        return LabelList(labels, self._successors_without(to) | {label: to})
 
     def merge(self, label: str, into: str) -> "LabelList":
+        """Return the list without a label, whose answers then count as those of `into`."""
         self._require(into)
         if self.current(label) == into:
             return self
@@ -56,26 +71,32 @@ class LabelList:
         return LabelList([each for each in self.labels if each != label], self.successors | {label: into})
 
     def restore(self, label: str) -> "LabelList":
-        """Make a former name a label again, with the answers that were given under it."""
+        """Return the list with a former name as a label again, with the answers that were given under it."""
         if label not in self.successors:
             self._require(label)
             return self
-        self._require_free(label, names=self.labels)
-        successors = {name: after for name, after in self.successors.items() if name != label}
-        return LabelList([*self.labels, label], successors)
+        self._check_new(label, self.labels)
+        return LabelList([*self.labels, label], self._successors_without(label))
+
+    def _successors_without(self, former: str) -> dict[str, str]:
+        return {name: successor for name, successor in self.successors.items() if name != former}
 
     def _require(self, label: str) -> None:
         if label not in self.labels:
-            raise NotFoundError(f"The queue has no label {listing([label])}. Its labels are {listing(self.labels)}.")
+            present = f"Its labels are {listing(self.labels)}." if self.labels else "Serve a bundle first, or add some."
+            raise NotFoundError(f"The queue has no label {listing([label])}. {present}")
 
-    def _require_free(self, label: str, besides: str | None = None, names: list[str] | None = None) -> None:
-        if fault := name_fault(label) or (label != label.strip() and "must not start or end with a space"):
-            raise InputError(f"A label {fault}.")
+    def _check_new(self, label: str, taken: Iterable[str]) -> None:
+        if problem := name_problem(label):
+            raise InputError(f"A label {problem}.")
+        if label != label.strip():
+            raise InputError("A label must not start or end with a space.")
         if len(self.names) >= MAX_NAMES:
             raise ConflictError(f"A queue has at most {MAX_NAMES:,} labels, former names included.")
         # Files are read without regard to case, so two names that differ only by it could not be told apart.
-        for name in names or self.names:
-            if label_key(name) == label_key(label) and self.current(name) != besides:
-                if name in self.labels:
-                    raise ConflictError(f"The label {name!r} exists. Choose another name, or merge into it.")
-                raise ConflictError(f"{name!r} now stands for {self.current(name)!r}. Choose another, or restore it.")
+        for name in taken:
+            if label_key(name) != label_key(label):
+                continue
+            if name in self.labels:
+                raise ConflictError(f"The label {name!r} exists. Choose another name, or merge into it.")
+            raise ConflictError(f"{name!r} now stands for {self.current(name)!r}. Choose another name, or restore it.")

@@ -16,19 +16,22 @@ MAX_LEASE = 100  # texts a request
 MAX_CHARACTERS = 100_000  # of a text
 MAX_NAME = 200  # characters of an id, an annotator or a queue's name
 MAX_METADATA = 10_000  # characters of JSON
-POSTGRESQL = ("postgres", "postgresql", "postgresql+psycopg")
+POSTGRESQL_SCHEMES = ("postgres", "postgresql", "postgresql+psycopg")
 
 
 @dataclass(frozen=True)
 class QueueOptions:
+    """A server's settings for its queue."""
+
     db: str | None = None  # a URL, or the path of an SQLite file
-    name: str | None = None  # by default, the queue of the bundle's task
+    name: str | None = None  # by default, the queue that the bundle joins by descent
     capacity: int | None = None  # by default, what the queue already has
     lease_seconds: float = DEFAULT_LEASE_SECONDS
-    collect: bool = False
+    collect: bool = False  # whether live traffic feeds the pool
 
 
 def data_folder() -> Path:
+    """Return where Affineur keeps this user's data, such as the default database."""
     return user_data_path("affineur")
 
 
@@ -37,17 +40,20 @@ def locate(db: str | None) -> Path | str:
     if not db:
         return (data_folder() / "queue.db").resolve()
     scheme, is_url, rest = db.partition("://")
-    if is_url and scheme in POSTGRESQL:
+    if is_url and scheme in POSTGRESQL_SCHEMES:
         return f"postgresql+psycopg://{rest}"
-    path = rest[1:] if is_url else db
-    if (is_url and (scheme != "sqlite" or not rest.startswith("/"))) or path in ("", ":memory:"):
+    path = db.removeprefix("sqlite:///")
+    if "://" in path or path in ("", ":memory:"):
         raise InputError("--db takes the path of a file, sqlite:///PATH, or postgresql://USER:PASSWORD@HOST/DATABASE.")
     return Path(path).expanduser().resolve()
 
 
-def shown(location: Path | str) -> str:
+def display_name(location: Path | str) -> str:
     """Name a database without its credentials, which a URL holds before the host or among its parameters."""
     if isinstance(location, Path):
         return str(location)
-    address = re.sub(r"[?&]password=.*", "", location.partition("://")[2]).rpartition("@")[2]
-    return f"postgresql://{address.partition('?')[0]}"
+    address = location.partition("://")[2]
+    address = re.sub(r"[?&]password=.*", "", address)
+    address = address.rpartition("@")[2]
+    address = address.partition("?")[0]
+    return f"postgresql://{address}"

@@ -1,4 +1,4 @@
-"""What goes into the queue and comes out of it."""
+"""What goes into the queue and comes out of it. Many of these are also the JSON of its routes."""
 
 import hashlib
 import random
@@ -13,6 +13,7 @@ from affineur.annotation.options import MAX_CHARACTERS, MAX_NAME
 from affineur.types import Candidate, Text, characters, halves
 
 Origin = Literal["active", "audit"]
+"""Why a text was labelled: it was chosen or named, or it was drawn at random to judge the model."""
 Kind = Literal["label", "none", "skip", "undo"]
 """What an annotator does with a text. `none` is "none of these labels"."""
 
@@ -24,14 +25,14 @@ class Item:
     """One arrival of a text. Items with the same text are copies, and share one label."""
 
     text: Text
-    id: str = ""  # until `traffic` gives it one
+    id: str = ""  # until `as_arrivals` gives it one
     metadata: dict[str, Any] | None = None
-    key: float | None = None  # uniform in [0, 1): the lowest make the audit sample. None: this is not traffic
+    key: float | None = None  # uniform in [0, 1): the lowest make the audit sample. None is never drawn
 
 
 @dataclass
 class Intake:
-    """What became of some items. The lists hold their positions."""
+    """What became of some items that were added. The lists hold the positions of those that were refused."""
 
     added: int = 0  # new texts
     copies: int = 0  # new ids of a text that was there
@@ -42,16 +43,20 @@ class Intake:
 
 @dataclass(frozen=True)
 class Lease:
+    """A text that one annotator holds until `expires_at`. `top` has suggestions, and is null for an audit text."""
+
     id: str
     text: str
     text_pair: str | None
     metadata: dict[str, Any] | None
-    top: list[Candidate] | None  # None for an audit text
+    top: list[Candidate] | None
     expires_at: datetime
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What an annotator does with the text of this id."""
+
     id: str
     kind: Kind
     labels: tuple[str, ...] = ()
@@ -63,13 +68,15 @@ class Answer:
 class Receipt:
     """What became of some answers."""
 
-    recorded: int = 0  # that said something new
+    recorded: int = 0  # those that changed something
     superseded: list[str] = field(default_factory=list)  # kept in the history, but somebody else's label stands
     lost: list[str] = field(default_factory=list)  # undone, but somebody else holds or has labelled the text
 
 
 @dataclass(frozen=True)
 class Renewal:
+    """Which leases were extended, for how many seconds, and the present suggestions for their texts."""
+
     renewed: list[str]
     lost: list[str]  # erased, labelled, skipped, or held by somebody else
     lease_seconds: float
@@ -78,6 +85,8 @@ class Renewal:
 
 @dataclass(frozen=True)
 class Erasure:
+    """What an erasure found, and what it could not remove."""
+
     named: frozenset[bytes]  # the digests of the texts that were asked for
     erased: frozenset[bytes]  # of those that were there
     remains: list[str]  # sentences that say where a text may still be
@@ -85,6 +94,8 @@ class Erasure:
 
 @dataclass(frozen=True)
 class PastAnswer:
+    """An answer in a text's history. `current` marks the one that is its label."""
+
     annotator: str
     kind: Kind
     labels: list[str]
@@ -96,6 +107,8 @@ class PastAnswer:
 
 @dataclass(frozen=True)
 class Labelled:
+    """A text with its label, under that label's present name."""
+
     id: str
     text: str
     text_pair: str | None
@@ -108,6 +121,8 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Calibrated:
+    """The model's expected calibration error on the audit sample, with a 95 % interval."""
+
     mean_probability: float
     ece: float
     ece_interval: tuple[float, float]  # 95 %
@@ -120,7 +135,7 @@ class Audit:
     draws: int  # that have a label; a text counts as often as it was drawn
     texts: int
     unanswered: int  # handed out, and then skipped, abandoned or still in hand
-    left_out: int = 0  # that trained the model, or date from when labels by id took texts out of the sample
+    left_out: int = 0  # draws that may have trained the model, or that labels given by id have biased
     accuracy: float | None = None
     accuracy_interval: tuple[float, float] | None = None  # 95 %
     calibration: Calibrated | None = None
@@ -138,6 +153,8 @@ class Suggestions:
 
 @dataclass(frozen=True)
 class Collected:
+    """Counts of the texts classified under `--collect`: all, those with no room, and those that made room."""
+
     seen: int
     dropped: int
     evicted: int
@@ -145,6 +162,8 @@ class Collected:
 
 @dataclass(frozen=True)
 class Stats:
+    """The progress of annotation in one queue, and the quality of its model."""
+
     queue: str
     model: str | None
     multi_label: bool
@@ -162,11 +181,11 @@ class Stats:
     collected: Collected
     audit: Audit
     suggestions: Suggestions
-    notice: str | None  # how to go on with an earlier queue, if this one looks like a false start
+    notice: str | None  # how to go on with an earlier queue, if this one may have been created by mistake
 
 
 def digest(text: Text) -> bytes:
-    """Return what exact repeats of a text share."""
+    """Return the hash that exact repeats of a text share."""
     return hashlib.blake2b("\0".join(halves(text)).encode(), digest_size=16).digest()
 
 
@@ -175,33 +194,40 @@ def fingerprint(text_digest: bytes) -> bytes:
     return text_digest[:FINGERPRINT_BYTES]
 
 
-def shape(text: Text) -> int:
-    """Return what texts share when they differ only by case, numbers and punctuation, as a template's do."""
+def template_hash(text: Text) -> int:
+    """Return a hash that texts share when they differ only by case, numbers and punctuation."""
     letters = re.sub(r"[\W\d_]+", "", "".join(halves(text)).casefold())
     return int.from_bytes(digest(letters or text)[:8], signed=True)
 
 
-def traffic(items: Iterable[Item]) -> Iterator[Item]:
-    """Give each item its chance of an audit, and an id if it has none.
+def as_arrivals(items: Iterable[Item]) -> Iterator[Item]:
+    """Give each item its random key for the audit sample, and an id if it has none.
 
-    That id is made of the text and its rank among its repeats, so that sending the same items again adds nothing.
+    That id is the text's digest, with a number on each repeat, so that sending the same items again adds nothing.
     """
     repeats = Counter[bytes]()
     for item in items:
-        if not (id_ := item.id):
-            repeats[key := digest(item.text)] += 1
-            id_ = key.hex() if repeats[key] == 1 else f"{key.hex()}-{repeats[key]}"
-        yield Item(item.text, id_, item.metadata, random.random())
+        id_ = item.id
+        if not id_:
+            text_digest = digest(item.text)
+            repeats[text_digest] += 1
+            id_ = text_digest.hex()
+            if repeats[text_digest] > 1:
+                id_ += f"-{repeats[text_digest]}"
+        yield Item(item.text, id=id_, metadata=item.metadata, key=random.random())
 
 
-def storage_fault(text: Text) -> str | None:
+def storage_problem(text: Text) -> str | None:
     """Say why a readable text cannot be stored, if it cannot."""
     if characters(text) > MAX_CHARACTERS:
         return f"is over {MAX_CHARACTERS:,} characters"
-    return "holds a NUL character" if any("\0" in half for half in halves(text)) else None
+    if any("\0" in half for half in halves(text)):
+        return "holds a NUL character"
+    return None
 
 
-def name_fault(name: str) -> str | None:
+def name_problem(name: str) -> str | None:
+    """Say why a string cannot be an id, or the name of an annotator, a label or a queue, if it cannot."""
     if not name.strip() or len(name) > MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
         return f"must have 1 to {MAX_NAME} characters, and no control character"
     return None

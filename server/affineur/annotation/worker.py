@@ -9,111 +9,128 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from affineur.annotation.collector import Collector
-from affineur.annotation.options import QueueOptions, locate, shown
+from affineur.annotation.options import QueueOptions, display_name, locate
 from affineur.classifier import Classifier
 from affineur.errors import AffineurError, ConflictError, OverloadedError, UnavailableError
 
 if TYPE_CHECKING:
     from affineur.annotation.service import QueueService
 
-IDLE_SECONDS = 1.0
-BREATH_SECONDS = 0.05  # between two steps of a backlog: long enough to see whether requests need the cores
-BUSY_SHARE = 0.6  # of the cores
-RETRY_SECONDS = 5.0
-STOP_SECONDS = 5.0  # for the step in hand, then as much for the last write
+IDLE_PAUSE_SECONDS = 1.0
+BACKLOG_PAUSE_SECONDS = 0.05  # between two steps of a backlog: long enough to see whether requests need the cores
+RETRY_PAUSE_SECONDS = 5.0
+BUSY_SHARE = 0.6  # of the cores: a server that used more during a pause is busy
+STOP_SECONDS = 5.0  # for the step in progress, then as much for the last write
 
 log = logging.getLogger(__name__)
 
 
 class QueueWorker:
+    """Opens the queue at its first use, and does its background work in a thread. Creating it touches no database.
+
+    Attributes:
+        location: The database's name, without any password.
+        collector: The buffer of live traffic, under `--collect`.
+    """
+
     def __init__(self, options: QueueOptions, classifier: Classifier, collector: Collector | None) -> None:
-        self._place = locate(options.db)
-        self.location = shown(self._place)
+        self._path_or_url = locate(options.db)
+        self.location = display_name(self._path_or_url)
         self.collector = collector
-        self._options, self._classifier = options, classifier
-        self._served: QueueService | None = None
-        self._opening, self._stopping = threading.Lock(), threading.Event()
+        self._options = options
+        self._classifier = classifier
+        self._service: QueueService | None = None
         self._failure: AffineurError | None = None
-        self._thread = threading.Thread(target=self._attend, name="affineur-queue", daemon=True)
+        self._opening = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="affineur-queue", daemon=True)
 
     def open(self) -> "QueueService":
-        """Return the queue, after connecting if need be. This blocks: call it from a thread."""
-        earlier = self._failure
+        """Return the served model's queue, after connecting or joining if need be. This blocks."""
+        earlier_failure = self._failure
         with self._opening:
-            if self._failure and self._failure is not earlier:  # those who waited for an attempt share its fate
-                raise self._failure
+            if self._failure and self._failure is not earlier_failure:
+                raise self._failure  # the attempt that this call waited for has failed, and so would another
             try:
-                if self._served is None:
+                if self._service is None:
                     from affineur.annotation.service import QueueService
 
-                    self._served = QueueService(self._options, self._classifier, self.collector)
-                    log.info("Using the queue %r of %s", self._served.queue.name, self.location)
-                self._served.classifier = self._classifier
-                self._served.follow()
+                    self._service = QueueService(self._options, self._classifier, self.collector)
+                    log.info("Using the queue %r of %s", self._service.queue.name, self.location)
+                self._service.classifier = self._classifier
+                self._service.follow()
             except AffineurError as error:
                 self._failure = error
                 raise
-            return self._served
+            return self._service
 
-    def open_last(self) -> "QueueService":
-        """Return the queue even if it has refused a new model: its texts can still be answered and erased."""
+    def open_or_previous(self) -> "QueueService":
+        """Like `open`, but return the queue even if it has refused a new model: it can still store and erase."""
         try:
             return self.open()
         except ConflictError:
-            if self._served is None:
+            if self._service is None:
                 raise
-            return self._served
+            return self._service
 
     def adopt(self, classifier: Classifier) -> None:
         """Work with another model from now on. This neither blocks nor fails: the database is told at the next use."""
         self._classifier = classifier
-        if self._served:
-            self._served.classifier = classifier
+        if self._service:
+            self._service.classifier = classifier
 
     def start(self) -> None:
+        """Start the background work."""
         self._thread.start()
 
     def stop(self) -> None:
-        """End the background work, and store what has been collected. A silent database delays this by little."""
+        """End the background work, and store what has been collected. A silent database delays this by seconds only."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join(STOP_SECONDS)
-        leaving = threading.Thread(target=self._leave, name="affineur-queue-stop", daemon=True)
-        leaving.start()
-        leaving.join(STOP_SECONDS)
-        if leaving.is_alive():
+        last_write = threading.Thread(target=self._flush_and_resign, name="affineur-queue-stop", daemon=True)
+        last_write.start()
+        last_write.join(STOP_SECONDS)
+        if last_write.is_alive():
             log.warning("The queue's database does not answer. Any texts that were still buffered are lost.")
-        if self._served:
-            self._served.close()
+        if self._service:
+            self._service.close()
 
-    def _leave(self) -> None:
+    def _flush_and_resign(self) -> None:
         try:
             if self.collector:
                 self.open().store_collected()
         except AffineurError as error:
             log.warning("The last collected texts are lost. %s", error)
-        if self._served:
-            with suppress(UnavailableError):  # the lease then runs out by itself
-                self._served.resign()
+        if self._service:
+            with suppress(UnavailableError):  # the leader's lease then runs out by itself
+                self._service.resign()
 
-    def _in_use(self) -> bool:
+    def _has_a_queue(self) -> bool:
         """A server that only classifies creates no database, and spares the memory of the libraries for one."""
-        return bool(self.collector) or not isinstance(self._place, Path) or os.access(self._place, os.F_OK)
+        if self.collector or not isinstance(self._path_or_url, Path):
+            return True
+        return os.access(self._path_or_url, os.F_OK)
 
-    def _attend(self) -> None:
-        pause, reported = IDLE_SECONDS, ""
+    def _run(self) -> None:
+        pause = IDLE_PAUSE_SECONDS
+        logged_failure = None
         while True:
-            used = time.process_time()
+            cpu_before = time.process_time()
             if self._stopping.wait(pause):
                 return
-            if not self._in_use():
+            if not self._has_a_queue():
                 continue
-            busy = time.process_time() - used > BUSY_SHARE * self._classifier.threads * pause
+            busy = time.process_time() - cpu_before > BUSY_SHARE * self._classifier.threads * pause
             try:
-                pause, reported = BREATH_SECONDS if self.open().work(busy) else IDLE_SECONDS, ""
+                has_backlog = self.open().work(busy)
             except OverloadedError:
-                pause = IDLE_SECONDS
+                pause = IDLE_PAUSE_SECONDS
             except Exception as error:
-                if str(error) != reported:
+                if str(error) != logged_failure:
                     log.warning("The queue is on hold. %s", error, exc_info=not isinstance(error, AffineurError))
-                pause, reported = RETRY_SECONDS, str(error)
+                logged_failure = str(error)
+                pause = RETRY_PAUSE_SECONDS
+            else:
+                logged_failure = None
+                pause = BACKLOG_PAUSE_SECONDS if has_backlog else IDLE_PAUSE_SECONDS

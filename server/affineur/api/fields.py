@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag
 
 from affineur.annotation.options import MAX_NAME
-from affineur.annotation.records import name_fault
+from affineur.annotation.records import name_problem
 from affineur.api.bodies import StrictRequest
 from affineur.api.limits import MAX_TEXTS
 from affineur.text.validation import text_problem
@@ -28,7 +28,7 @@ def _readable(text: str) -> str:
 
 
 def _valid_name(name: str) -> str:
-    if problem := name_fault(name):
+    if problem := name_problem(name):
         raise ValueError(f"It {problem}")
     return name
 

@@ -15,13 +15,13 @@ from affineur.cli.options import (
     TextColumnOption,
     columns,
 )
-from affineur.cli.queue import DbOption, QueueOption, open_queue
+from affineur.cli.queue import DbOption, QueueOption
 from affineur.console import note
 from affineur.errors import InputError
 from affineur.types import Examples
 
 if TYPE_CHECKING:
-    from affineur.annotation.store.queue import Queue
+    from affineur.annotation.offline import OfflineQueue
 
 
 def calibrate(
@@ -49,6 +49,8 @@ def calibrate(
             examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
             source = source_of(data, examples)
         else:
+            from affineur.annotation.offline import open_queue
+
             classifier.task.require_head()
             with open_queue(db, queue, "read", classifier.bundle) as opened:
                 examples = _audit_labels(opened, classifier.labels)
@@ -58,16 +60,15 @@ def calibrate(
     print(f"{bundle} is now version {updated.version}.")
 
 
-def _audit_labels(queue: "Queue", classes: list[str]) -> Examples:
+def _audit_labels(queue: "OfflineQueue", classes: list[str]) -> Examples:
     """Return the audit labels under the model's own names, less the texts that it may have been trained on."""
-    from affineur.annotation.store.labels import examples
     from affineur.evaluation.held_out import distinct
 
-    with queue.reading() as turn:
-        own = {turn.labels.current(name): name for name in classes}
+    names = queue.label_list()
+    own = {names.current(name): name for name in classes}
     if len(own) < len(classes):
         raise InputError("Some of this model's labels have been merged in the queue. Run `affineur retrain` first.")
-    audit = distinct(examples(queue, "audit"), examples(queue, "active").texts)
+    audit = distinct(queue.examples("audit"), queue.examples("active").texts)
     known = audit.subset([row for row, labels in enumerate(audit.labels) if own.keys() >= set(labels)])
     if unknown := len(audit.texts) - len(known.texts):
         note(f"Left out {unknown:,} audit labels that this model does not have. `affineur retrain` would learn them.")

@@ -1,7 +1,6 @@
 """`affineur demo`"""
 
 import json
-from contextlib import closing
 from pathlib import Path
 
 from affineur.annotation.options import data_folder
@@ -25,12 +24,10 @@ def demo(port: PortOption = DEFAULT_PORT) -> None:
 
 
 def _fill(db: Path, texts: list[Text]) -> None:
-    from affineur.annotation.records import Item, traffic
-    from affineur.annotation.store import intake, joining
-    from affineur.annotation.store.database import Database
+    from affineur.annotation.offline import open_queue
 
-    with closing(Database(db)) as database, joining.find(database, create=True).writing() as turn:
-        intake.add(turn, list(traffic(map(Item, texts))))
+    with open_queue(str(db), None, "create") as queue:
+        queue.add_texts(texts)
 
 
 def _greeting(url: str) -> str:

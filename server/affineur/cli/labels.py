@@ -5,22 +5,26 @@ from typing import Annotated, Any
 import typer
 
 from affineur.annotation.label_list import LabelList
-from affineur.cli.queue import DbOption, QueueOption, open_queue
+from affineur.cli.queue import DbOption, QueueOption
 
 
 def labels(
     add: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Offer one more label.")] = None,
-    rename: Annotated[list[Any] | None, typer.Option(metavar="LABEL TO", parser=tuple)] = None,
-    merge: Annotated[list[Any] | None, typer.Option(metavar="LABEL INTO", parser=tuple)] = None,
+    rename: Annotated[
+        list[Any] | None, typer.Option(metavar="LABEL TO", parser=tuple, help="Give a label another name.")
+    ] = None,
+    merge: Annotated[
+        list[Any] | None, typer.Option(metavar="LABEL INTO", parser=tuple, help="Count a label's answers as another's.")
+    ] = None,
     restore: Annotated[list[str] | None, typer.Option(metavar="LABEL", help="Undo a merge.")] = None,
     db: DbOption = None,
     queue: QueueOption = None,
 ) -> None:
-    """List the labels that annotators choose from, or change them. `affineur retrain` follows.
+    """List the labels that annotators choose from, or change them. `affineur retrain` then trains on the new list.
 
-    Each option can be repeated. They apply in the order below, all of them or none.
+    Each option can be repeated. Additions come first, then renames, merges and restores. If one fails, none applies.
     """
-    from affineur.annotation.store.joining import relabel
+    from affineur.annotation.offline import open_queue
 
     def change(names: LabelList) -> LabelList:
         for label in add or ():
@@ -34,11 +38,8 @@ def labels(
         return names
 
     changing = bool(add or rename or merge or restore)
-    with (
-        open_queue(db, queue, "write" if changing else "read") as opened,
-        opened.writing() if changing else opened.reading() as turn,
-    ):
-        names = relabel(turn, change) if changing else turn.labels
+    with open_queue(db, queue, "write" if changing else "read") as opened:
+        names = opened.relabel(change) if changing else opened.label_list()
     for label in names.labels:
         former = [name for name in names.successors if names.current(name) == label]
         print(f"{label}\t(also {', '.join(former)})" if former else label)

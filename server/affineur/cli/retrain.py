@@ -13,7 +13,7 @@ from affineur.cli.options import (
     TextColumnOption,
     columns,
 )
-from affineur.cli.queue import DbOption, QueueOption, open_queue
+from affineur.cli.queue import DbOption, QueueOption
 
 
 def retrain(
@@ -47,6 +47,8 @@ def retrain(
         print(f"{bundle} is back at version {shelf.roll_back().version}. The other bundle is in {shelf.previous}.")
         return
     with shelf.locked():
+        from affineur.annotation.offline import open_queue
+
         current = read_bundle(bundle)
         with open_queue(db, queue, "write", current) as opened:
             from affineur_export.retrain import gather, run

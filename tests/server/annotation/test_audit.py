@@ -8,7 +8,7 @@ from affineur.bundle.digests import TextSet
 from affineur.evaluation.metrics import calibration_error, reliability
 from affineur.types import Result
 from tests import queues, support
-from tests.queues import add, classify, edited, label, labelled, lease, post, served, settle, stats
+from tests.queues import add, classify, edited, label, labelled, lease, post, queue_service, settle, stats
 
 TRUTH = dict(support.tickets())
 
@@ -29,8 +29,8 @@ def label_by_id(client, ids, value="compte"):
 
 
 def draws(client):
-    with served(client).queue.reading() as turn:
-        return [row.text for row in turn.rows(tables.draws.join(tables.texts).select())]
+    with queue_service(client).queue.reading() as transaction:
+        return [row.text for row in transaction.rows(tables.draws.join(tables.texts).select())]
 
 
 def test_a_tenth_is_audited_and_gives_the_real_accuracy_which_active_labels_do_not(client, classifier):
@@ -162,8 +162,8 @@ def test_adding_a_ticket_that_was_classified_gives_it_no_second_draw(bundle, db,
             settle(client)
         add(other, texts[200:])
         settle(client)
-        with served(client).queue.reading() as turn:
-            rows = turn.rows(tables.draws.join(tables.texts).select())
+        with queue_service(client).queue.reading() as transaction:
+            rows = transaction.rows(tables.draws.join(tables.texts).select())
     added = {row.text for row in rows if row.added}
     assert added
     assert added <= set(texts[400:])
@@ -174,10 +174,10 @@ def test_only_the_latest_traffic_is_remembered(client, monkeypatch):
     monkeypatch.setattr(arrivals, "BLOCK_BYTES", 40)
     monkeypatch.setattr(arrivals, "BLOCKS", 3)
     digests = [digest(str(number)) for number in range(100)]
-    with served(client).queue.writing() as turn:
+    with queue_service(client).queue.writing() as transaction:
         for start in range(0, 100, 4):
-            arrivals.record(turn, b"".join(map(fingerprint, digests[start : start + 4])))
-        assert arrivals.were_classified(turn, digests).tolist() == [False] * 70 + [True] * 30
+            arrivals.record(transaction, b"".join(map(fingerprint, digests[start : start + 4])))
+        assert arrivals.were_classified(transaction, digests).tolist() == [False] * 70 + [True] * 30
 
 
 def test_a_skipped_audit_text_is_reported_and_goes_to_the_next_person(client):
@@ -195,9 +195,9 @@ def test_the_sample_stays_bounded_and_even_over_long_traffic(bundle, db, monkeyp
         confident = Result("a", 1, 1, False, False, 1, [], None)
         for start in range(0, 3000, 300):
             client.service.queue_worker.collector.offer(texts[start : start + 300], [confident] * 300)
-            served(client).store_collected()
-        with served(client).queue.reading() as turn:
-            drawn = [int(row.text.split()[-1]) for row in turn.rows(tables.draws.join(tables.texts).select())]
+            queue_service(client).store_collected()
+        with queue_service(client).queue.reading() as transaction:
+            drawn = [int(row.text.split()[-1]) for row in transaction.rows(tables.draws.join(tables.texts).select())]
     assert len(drawn) == 60
     assert all(10 <= count <= 30 for count in np.bincount(np.array(drawn) // 1000, minlength=3))
 

@@ -55,8 +55,8 @@ def test_add_reports_what_it_refused_and_keeps_the_rest(db, tmp_path):
     file = support.write_csv(tmp_path / "t.csv", rows, ["id", "text"])
     result = queue(db, "add", file, "--capacity", 2)
     assert result.exit_code == 1
-    assert "Refused 1 rows, the first at line 3: the id has another text" in result.stderr
-    assert "Refused 1 rows, the first at line 5: an id must" in result.stderr
+    assert "Refused 1 row, at line 3: the id has another text" in result.stderr
+    assert "Refused 1 row, at line 5: an id must" in result.stderr
     assert "Refused 2 rows, the first at line 6: the pool is at its --capacity of 2" in result.stderr
     assert "Added 2 texts" in queue(db, "add", file, "--capacity", 10).stderr
 

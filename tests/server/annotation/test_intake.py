@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from affineur.annotation.collector import OVERHEAD, Collector
-from affineur.annotation.service import TRICKLE
+from affineur.annotation.service import BUSY_STEP_TEXTS
 from affineur.annotation.store import tables
 from tests import queues, support
-from tests.queues import add, classify, label, labelled, lease, post, served, settle, stats, stored_texts
+from tests.queues import add, classify, label, labelled, lease, post, queue_service, settle, stats, stored_texts
 
 
 def test_adding_twice_adds_once_with_or_without_ids(client):
@@ -49,10 +49,10 @@ def test_pairs_metadata_and_awkward_text_come_back_unchanged(client):
 
 
 def test_what_cannot_be_stored_is_refused_by_its_place(bundle, tmp_path):
-    faults = [{"text": " "}, {"text": "a\0"}, {"text": "a", "text_pair": "\0"}, {"text": "a" * 100_001}]
-    faults += [{"text": "a", "id": each} for each in ("", "\0", "x" * 201, 3)]
+    bad_items = [{"text": " "}, {"text": "a\0"}, {"text": "a", "text_pair": "\0"}, {"text": "a" * 100_001}]
+    bad_items += [{"text": "a", "id": each} for each in ("", "\0", "x" * 201, 3)]
     with queues.application(bundle, str(tmp_path / "q.db")) as client:
-        for item in [*faults, {"text": "a", "metadata": {"x": "y" * 10_000}}]:
+        for item in [*bad_items, {"text": "a", "metadata": {"x": "y" * 10_000}}]:
             response = client.post("/v1/queue/items", json={"items": [{"text": "bon"}, item]})
             assert (response.status_code, response.json()["detail"][:8]) == (422, "items[1]")
         assert stats(client)["pending"] == 0
@@ -118,8 +118,8 @@ def test_collecting_never_evicts_an_added_text_even_one_that_it_had_collected_fi
 def test_a_busy_server_stores_what_it_collects_and_scores_it_later(plain_bundle, tmp_path):
     with queues.application(plain_bundle, str(tmp_path / "q.db"), collect=True) as client:
         classify(client, support.texts(100))
-        served(client).work(busy=True)
-        assert (stats(client)["pending"], stats(client)["unscored"]) == (100, 100 - TRICKLE)
+        queue_service(client).work(busy=True)
+        assert (stats(client)["pending"], stats(client)["unscored"]) == (100, 100 - BUSY_STEP_TEXTS)
         settle(client)
         assert stats(client)["unscored"] == 0
 
@@ -135,11 +135,11 @@ def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(p
 def test_a_full_buffer_drops_and_counts_and_a_failed_write_loses_nothing():
     collector, flagged = Collector(room=5 * (OVERHEAD + 1)), queues.FLAGGED
     collector.offer(["x"] * 1000, [flagged] * 1000)
-    with pytest.raises(OSError, match="down"), collector.harvest():
+    with pytest.raises(OSError, match="down"), collector.drain():
         raise OSError("down")
-    with collector.harvest() as harvest:
-        assert (len(harvest.items), harvest.seen, harvest.dropped) == (10, 1000, 990)
-        assert sum(item.key is not None for item in harvest.items) == 5  # the flood left the sample its room
+    with collector.drain() as batch:
+        assert (len(batch.items), batch.seen, batch.dropped) == (10, 1000, 990)
+        assert sum(item.key is not None for item in batch.items) == 5  # the flood left the sample its room
 
 
 def test_erasing_removes_copies_scores_and_history(client, db):
@@ -150,10 +150,10 @@ def test_erasing_removes_copies_scores_and_history(client, db):
     label(client, "T-0", "facturation")
     add(client, ["Autre chose", "Encore autre chose"], "U")
     assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"])["erased"] == 2
-    with served(client).queue.reading() as turn:
-        assert [turn.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
-        assert turn.count(tables.answers) == 0
-        assert turn.count(tables.draws) <= 1
+    with queue_service(client).queue.reading() as transaction:
+        assert [transaction.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
+        assert transaction.count(tables.answers) == 0
+        assert transaction.count(tables.draws) <= 1
     assert (stats(client)["pending"], labelled(client)) == (1, [])
     if "://" not in db:
         with closing(sqlite3.connect(db)) as connection:

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from affineur.active import learner
-from affineur.annotation.store import shortlist, tables
+from affineur.annotation.ranking import Ranker
+from affineur.annotation.store import ranking_inputs, shortlist, tables
 from tests import queues, support
-from tests.queues import add, lease, post, served, settle, stats
+from tests.queues import add, lease, post, queue_service, settle, stats
 
 TRUTH = dict(support.tickets())
 
@@ -16,9 +17,9 @@ def answer(client, items, label_of=TRUTH.get):
 
 
 def ranked(client):
-    with served(client).queue.reading() as turn:
+    with queue_service(client).queue.reading() as transaction:
         query = tables.shortlist.join(tables.texts).select().order_by(tables.shortlist.c.position)
-        return [row.text for row in turn.rows(query)]
+        return [row.text for row in transaction.rows(query)]
 
 
 def test_from_no_labels_it_covers_the_pool_then_follows_the_margin_and_suggests(headless_bundle, db):
@@ -29,7 +30,7 @@ def test_from_no_labels_it_covers_the_pool_then_follows_the_margin_and_suggests(
         assert len({TRUTH[item["text"]] for item in first[:18]}) >= 7
         answer(client, first)
         before = ranked(client)
-        support.until(lambda: served(client).work() or ranked(client) != before)
+        support.until(lambda: queue_service(client).work() or ranked(client) != before)
         second = [item for item in lease(client, k=100) if item["top"] is not None]
         last = [item for _ in range(3) for item in lease(client, k=100) if item["top"]][-90:]
     margins = [
@@ -114,11 +115,11 @@ def test_a_rewording_of_a_labelled_text_is_not_asked_about(kind, request, tmp_pa
 
 
 def test_a_large_pool_is_ranked_through_a_bounded_window_that_moves(client, monkeypatch):
-    monkeypatch.setattr(shortlist, "WINDOW", 60)
+    monkeypatch.setattr(ranking_inputs, "WINDOW", 60)
     add(client, support.texts(400))
     windows = []
     for seed in range(4):
-        shortlist.rebuild(served(client).queue, np.random.default_rng(seed))
+        Ranker().rebuild(queue_service(client).queue, np.random.default_rng(seed))
         windows.append(set(ranked(client)))
     assert all(30 < len(window) <= 60 for window in windows)
     assert len(set.intersection(*windows)) >= 28

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from affineur.annotation.store import shortlist
+from affineur.annotation import ranking
 from tests import queues, support
 from tests.queues import add, expire, label, labelled, lease, post, stats
 
@@ -76,7 +76,7 @@ def test_only_its_holder_ends_a_lease(client):
 
 
 def test_skipping_the_whole_shortlist_leads_to_the_rest_of_the_pool(client, monkeypatch):
-    monkeypatch.setattr(shortlist, "LENGTH", 20)
+    monkeypatch.setattr(ranking, "LENGTH", 20)
     add(client, support.texts(120))
     assert len(ids(queues.work_through(client, lambda _: None, k=10))) == 120
 

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 
 from affineur import Classifier
 from affineur.annotation import inference
-from affineur.annotation.service import CHUNK
+from affineur.annotation.service import STEP_TEXTS
 from affineur.annotation.store import tables
 from affineur.bundle import read_bundle, seal
 from affineur.engine.job import Priority
 from affineur.errors import InferenceError
 from tests import queues, support
-from tests.queues import add, command, edited, label, labelled, lease, post, served, settle, stats
+from tests.queues import add, command, edited, label, labelled, lease, post, queue_service, settle, stats
 
 TRUTH = dict(support.tickets())
 
@@ -104,8 +104,8 @@ def test_a_calibration_scores_nothing_again_and_keeps_the_audit_figures(unrecord
         batches = model.pipeline.batch_sizes()
         settle(client)
         assert model.pipeline.batch_sizes() == batches
-        with served(client).queue.reading() as turn:
-            margins = turn.values(sa.select(tables.scores.c.margin).order_by(tables.scores.c.text_id))
+        with queue_service(client).queue.reading() as transaction:
+            margins = transaction.values(sa.select(tables.scores.c.margin).order_by(tables.scores.c.text_id))
         assert margins == pytest.approx([result.margin for result in model.classify(texts, "full")], abs=0.01)
 
 
@@ -117,7 +117,7 @@ def test_the_same_weights_that_read_fewer_tokens_score_again(bundle, db, tmp_pat
 
 
 def test_a_text_on_which_the_model_fails_holds_up_no_other_and_can_be_labelled(fragile, plain_bundle, db, tmp_path):
-    texts = support.texts(CHUNK + 20)
+    texts = support.texts(STEP_TEXTS + 20)
     texts[3], texts[200] = "Un POISON", "Un autre POISON"
     command(db, "add", support.write_csv(tmp_path / "t.csv", [[text] for text in texts], ["text"]))
     with queues.application(fragile, db) as client:

@@ -4,21 +4,21 @@ import threading
 
 from affineur import Classifier
 from affineur.annotation import worker
-from affineur.annotation.records import Item, traffic
-from affineur.annotation.service import CHUNK
+from affineur.annotation.records import Item, as_arrivals
+from affineur.annotation.service import STEP_TEXTS
 from affineur.annotation.store import intake
 from tests import queues, support
-from tests.queues import add, lease, served, settle, stats
+from tests.queues import add, lease, queue_service, settle, stats
 
 
 def add_unscored(client, count):
-    with served(client).queue.writing() as turn:
-        intake.add(turn, list(traffic(map(Item, support.texts(count)))))
+    with queue_service(client).queue.writing() as transaction:
+        intake.add(transaction, list(as_arrivals(map(Item, support.texts(count)))))
 
 
 def let_the_lease_pass(client):
-    with served(client).queue.writing() as turn:
-        turn.set(led_until=turn.now)
+    with queue_service(client).queue.writing() as transaction:
+        transaction.set(led_until=transaction.now)
 
 
 def test_one_replica_works_and_another_resumes_when_it_falls_silent_or_leaves(bundle, db):
@@ -26,9 +26,9 @@ def test_one_replica_works_and_another_resumes_when_it_falls_silent_or_leaves(bu
         with queues.application(bundle, db) as second:
             add_unscored(first, 1000)
             left = stats(first)["unscored"]
-            for replica, scored in ((first, CHUNK), (second, 0), (None, 0), (second, CHUNK), (first, 0)):
+            for replica, scored in ((first, STEP_TEXTS), (second, 0), (None, 0), (second, STEP_TEXTS), (first, 0)):
                 if replica:
-                    served(replica).work()
+                    queue_service(replica).work()
                 else:
                     let_the_lease_pass(second)
                 left -= scored
@@ -39,9 +39,9 @@ def test_one_replica_works_and_another_resumes_when_it_falls_silent_or_leaves(bu
 
 def test_a_replica_that_does_not_lead_still_collects_and_hands_texts_out(plain_bundle, db):
     with queues.application(plain_bundle, db) as first, queues.application(plain_bundle, db, collect=True) as second:
-        served(first).work()
+        queue_service(first).work()
         second.post("/v1/classify", json={"texts": support.texts(20)})
-        served(second).work()
+        queue_service(second).work()
         assert (stats(first)["pending"], stats(first)["unscored"]) == (20, 20)
         assert len(lease(second)) == 10
 
@@ -51,10 +51,10 @@ def test_the_old_model_takes_the_queue_back_when_the_new_one_has_no_server(bundl
         add(old, support.texts(20))
         with queues.application(plain_bundle, db) as new:
             stats(new)
-        served(old).work()
+        queue_service(old).work()
         assert stats(old)["model"] == new.service.classifier.version
         let_the_lease_pass(old)
-        served(old).work()
+        queue_service(old).work()
         assert (stats(old)["model"], stats(old)["unscored"]) == (old.service.classifier.version, 0)
 
 
@@ -63,7 +63,7 @@ def test_a_stop_does_not_wait_for_a_database_that_is_held(plain_bundle, db, monk
     with queues.application(plain_bundle, db) as other, queues.application(plain_bundle, db, collect=True) as client:
         stats(client)
         queues.classify(client, ["Bonjour"])
-        with served(other).queue.writing():
+        with queue_service(other).queue.writing():
             client.service.queue_worker.stop()
             assert "does not answer" in caplog.text
         support.until(lambda: all(thread.name != "affineur-queue-stop" for thread in threading.enumerate()))

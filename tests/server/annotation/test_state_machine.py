@@ -195,8 +195,8 @@ class Operations(RuleBasedStateMachine):
             self.answer(at, annotator, *added[pick % len(added)], kind, label)
 
     def answer(self, at, annotator, key, id_, kind, label):
-        with self.queue(key[0]).reading() as turn:
-            names = turn.labels.names  # former ones too, as from a page that was already open
+        with self.queue(key[0]).reading() as transaction:
+            names = transaction.labels.names  # former ones too, as from a page that was already open
         expected, chosen = self.expected[key], [names[label % len(names)]] if kind == "label" else []
         receipt = self.replicas[at].answer(annotator, [Answer(id_, kind, tuple(chosen))])
         if kind == "undo":
@@ -265,17 +265,21 @@ class Operations(RuleBasedStateMachine):
     def everything_acknowledged_is_there(self):
         for queue_id in self.queue_ids:
             ours = {text: each for (owner, text), each in self.expected.items() if owner == queue_id}
-            with self.queue(queue_id).reading() as turn:
-                stored = turn.rows(tables.texts.select().where(tables.texts.c.queue_id == queue_id))
+            with self.queue(queue_id).reading() as transaction:
+                stored = transaction.rows(tables.texts.select().where(tables.texts.c.queue_id == queue_id))
                 assert self.erased.isdisjoint(row.text for row in stored)
-                assert turn.state.pending == sum(row.answer_id is None for row in stored)
+                assert transaction.state.pending == sum(row.answer_id is None for row in stored)
                 added = {id_: text for text, each in ours.items() for id_ in each.ids}
-                assert {id_: row.text for id_, row in turn.texts_by_id(list(added)).items()} == added
-                holders = {row.text: row.holder for row in turn.rows(tables.texts.select().where(on_lease(turn)))}
+                assert {id_: row.text for id_, row in transaction.texts_by_id(list(added)).items()} == added
+                holders = {
+                    row.text: row.holder for row in transaction.rows(tables.texts.select().where(on_lease(transaction)))
+                }
                 assert holders == {text: each.holder for text, each in ours.items() if each.holder}
                 standing = tables.answers.join(tables.texts).select().where(~tables.answers.c.withdrawn)
-                answers = turn.rows(standing.where(tables.texts.c.queue_id == queue_id).order_by(tables.answers.c.id))
-                names = turn.labels
+                answers = transaction.rows(
+                    standing.where(tables.texts.c.queue_id == queue_id).order_by(tables.answers.c.id)
+                )
+                names = transaction.labels
             assert sorted(((r.text, r.annotator, r.kind, r.labels) for r in answers), key=lambda row: row[0]) == [
                 (text, said.annotator, said.kind, said.labels) for text in sorted(ours) for said in ours[text].answers
             ]

@@ -1,1 +1,4 @@
-"""The queue's database: its tables, its migrations, and the SQL of each concern."""
+"""The queue's database: its tables, its migrations, and one module for the SQL of each concern.
+
+A function that takes a `Transaction` works inside it, and never commits.
+"""

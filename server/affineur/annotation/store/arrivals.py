@@ -1,6 +1,7 @@
-"""Which texts were classified lately, kept or not. Adding one of them is no new arrival: the ticket has had its draw.
+"""Which texts were classified lately, whether or not they were kept.
 
-Otherwise the tickets that people add to correct them would be drawn twice as often as the others.
+A ticket that was classified has had its chance of joining the audit sample, so adding it later gives it no second one.
+Otherwise the tickets that people add in order to correct them would be drawn twice as often as the others.
 """
 
 from collections.abc import Sequence
@@ -14,41 +15,52 @@ from affineur.annotation.store.queue import Transaction
 from affineur.annotation.store.tables import classified, draws, texts
 from affineur.types import Flags
 
-BLOCK_BYTES = 1000 * FINGERPRINT_BYTES
-BLOCKS = 1000
-BUFFER_SECONDS = 60  # by which the news of a classification may trail the addition of its text
+BLOCK_BYTES = 1000 * FINGERPRINT_BYTES  # of one row of `classified`
+BLOCKS = 1000  # that a queue keeps
+BUFFER_SECONDS = 60  # by which a classification may be stored later than the addition of its text
 
 
-def record(turn: Transaction, fingerprints: bytes) -> None:
-    """Remember live traffic, and cancel the draws of those of its texts that were added meanwhile."""
+def record(transaction: Transaction, fingerprints: bytes) -> None:
+    """Remember classified texts. If some were added while their classification was buffered, cancel those draws."""
     if not fingerprints:
         return
-    _append(turn, fingerprints)
-    recent = (draws.c.queue_id == turn.queue_id) & draws.c.added & (draws.c.at > turn.now - BUFFER_SECONDS)
-    rows = turn.rows(sa.select(draws.c.id, texts.c.digest).join_from(draws, texts).where(recent, ~draws.c.taken))
+    _append(transaction, fingerprints)
+    query = sa.select(draws.c.id, texts.c.digest).join_from(draws, texts)
+    just_added = query.where(
+        draws.c.queue_id == transaction.queue_id,
+        draws.c.added,
+        draws.c.at > transaction.now - BUFFER_SECONDS,
+        ~draws.c.taken,
+    )
+    rows = transaction.rows(just_added)
     repeated = _among([row.digest for row in rows], fingerprints)
     for batch in batches([row.id for row, is_repeat in zip(rows, repeated, strict=True) if is_repeat]):
-        turn.connection.execute(draws.delete().where(draws.c.id.in_(batch)))
+        transaction.execute(draws.delete().where(draws.c.id.in_(batch)))
 
 
-def were_classified(turn: Transaction, digests: Sequence[bytes]) -> Flags:
-    query = sa.select(classified.c.fingerprints).where(classified.c.queue_id == turn.queue_id)
-    return _among(digests, b"".join(turn.values(query)) if digests else b"")
+def were_classified(transaction: Transaction, digests: Sequence[bytes]) -> Flags:
+    """Say for each of these texts whether it is among the last million that were classified."""
+    query = sa.select(classified.c.fingerprints).where(classified.c.queue_id == transaction.queue_id)
+    blocks = transaction.values(query) if digests else []
+    return _among(digests, b"".join(blocks))
 
 
-def _append(turn: Transaction, fingerprints: bytes) -> None:
-    ours = classified.c.queue_id == turn.queue_id
-    latest = sa.select(classified.c.id).where(ours).order_by(classified.c.id.desc())
-    reopened = classified.delete().where(classified.c.id == latest.limit(1).scalar_subquery())
-    run = b"".join(turn.values(reopened.returning(classified.c.fingerprints))) + fingerprints
-    blocks = [run[start : start + BLOCK_BYTES] for start in range(0, len(run), BLOCK_BYTES)]
-    turn.insert(classified, [{"queue_id": turn.queue_id, "fingerprints": block} for block in blocks])
+def _append(transaction: Transaction, fingerprints: bytes) -> None:
+    """Fill up the newest block and start others. Then drop the oldest, if there are too many."""
+    in_queue = classified.c.queue_id == transaction.queue_id
+    newest_first = sa.select(classified.c.id).where(in_queue).order_by(classified.c.id.desc())
+    remove_newest = classified.delete().where(classified.c.id == newest_first.limit(1).scalar_subquery())
+    newest = b"".join(transaction.values(remove_newest.returning(classified.c.fingerprints)))
+    joined = newest + fingerprints
+    blocks = [joined[start : start + BLOCK_BYTES] for start in range(0, len(joined), BLOCK_BYTES)]
+    transaction.insert(classified, [{"queue_id": transaction.queue_id, "fingerprints": block} for block in blocks])
     if len(blocks) > 1:
-        too_old = classified.c.id <= latest.offset(BLOCKS).limit(1).scalar_subquery()
-        turn.connection.execute(classified.delete().where(ours, too_old))
+        too_old = classified.c.id <= newest_first.offset(BLOCKS).limit(1).scalar_subquery()
+        transaction.execute(classified.delete().where(in_queue, too_old))
 
 
 def _among(digests: Sequence[bytes], fingerprints: bytes) -> Flags:
-    kind = f"u{FINGERPRINT_BYTES}"
-    asked, known = np.frombuffer(b"".join(map(fingerprint, digests)), kind), np.frombuffer(fingerprints, kind)
+    dtype = f"u{FINGERPRINT_BYTES}"
+    asked = np.frombuffer(b"".join(map(fingerprint, digests)), dtype)
+    known = np.frombuffer(fingerprints, dtype)
     return np.isin(asked, known[np.isin(known, asked)])  # spares sorting the long array

@@ -8,7 +8,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy import exc
 
-from affineur.annotation.options import shown
+from affineur.annotation.options import display_name
 from affineur.annotation.store.dialect import Dialect, reason_of
 from affineur.annotation.store.sqlite import SQLite
 from affineur.annotation.store.tables import REVISION
@@ -16,27 +16,35 @@ from affineur.errors import NotFoundError, UnavailableError
 
 Value = TypeVar("Value")
 
-PARAMETERS = 1000  # of one IN (...)
+MAX_PARAMETERS = 1000  # of one IN (...)
 _versions = sa.table("alembic_version", sa.column("version_num"))
 
 
 class Database:
+    """An open SQLite file or PostgreSQL database, at the present schema. Any thread may use it.
+
+    When it cannot be used, every call raises `UnavailableError`.
+
+    Attributes:
+        name: Where it is, without any password.
+        clock: The SQL for its time, in seconds since 1970. Leases expire by it, so that every replica agrees.
+    """
+
     def __init__(self, location: Path | str, *, read_only: bool = False) -> None:
         """Connect, and bring an older schema up to date. `read_only` writes nothing else, and creates no database."""
-        self.name = shown(location)
+        self.name = display_name(location)
         if read_only and isinstance(location, Path) and not location.exists():
-            raise self._empty()
-        with self._failures(OSError):
+            raise self._no_queue()
+        with self._as_unavailable(OSError):
             self._dialect = _dialect(location, read_only)
-        # Leases expire by the database's clock, on which every replica agrees.
         self.clock = sa.literal_column(self._dialect.clock, sa.Double)
         try:
             with self._transaction(write=False) as connection:
                 revision = _revision(connection)
             if read_only and revision is None:
-                raise self._empty()
+                raise self._no_queue()
             if (revision or "") >= REVISION:
-                self._check(revision)
+                self._check_schema(revision)
             elif read_only:
                 Database(location).close()  # these connections cannot write, so others migrate
             else:
@@ -49,13 +57,13 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
-        """A reader sees one snapshot. A writer's work is on disk when the block ends."""
-        with self._transaction(write) as connection:
-            self._check(connection.scalar(sa.select(_versions)))
+        """Open a transaction. A reader sees one snapshot, and a writer's work is on disk when the block ends."""
+        with self._transaction(write=write) as connection:
+            self._check_schema(connection.scalar(sa.select(_versions)))
             yield connection
 
     def lock_all(self, connection: sa.Connection) -> None:
-        """Keep out whoever else migrates or creates a queue."""
+        """Keep out whoever else migrates, creates a queue or writes to all, until this transaction ends."""
         self._dialect.lock_all(connection)
 
     def scrub(self) -> str | None:
@@ -74,12 +82,12 @@ class Database:
         self._dialect.close()
 
     @contextmanager
-    def _transaction(self, write: bool) -> Iterator[sa.Connection]:
-        with self._failures(), self._dialect.transaction(write=write) as connection:
+    def _transaction(self, *, write: bool) -> Iterator[sa.Connection]:
+        with self._as_unavailable(), self._dialect.transaction(write=write) as connection:
             yield connection
 
     @contextmanager
-    def _failures(self, *others: type[Exception]) -> Iterator[None]:
+    def _as_unavailable(self, *others: type[Exception]) -> Iterator[None]:
         failures: tuple[type[Exception], ...] = (exc.DBAPIError, exc.TimeoutError, *others)
         try:
             yield
@@ -88,7 +96,7 @@ class Database:
         except failures as error:
             reason = reason_of(error)
             raise UnavailableError(
-                f"The queue's database, {self.name}, cannot be used: {reason}. Mend that, or choose another with --db."
+                f"The queue's database, {self.name}, cannot be used: {reason}. Fix that, or choose another with --db."
             ) from None
 
     def _migrate(self) -> None:
@@ -102,18 +110,18 @@ class Database:
                 config.set_main_option("script_location", "affineur.annotation.store:migrations")
                 command.upgrade(config, "head")
 
-    def _check(self, revision: str | None) -> None:
+    def _check_schema(self, revision: str | None) -> None:
         if revision != REVISION:
             remedy = "Upgrade Affineur" if (revision or "") > REVISION else "`affineur serve` migrates it"
             raise UnavailableError(f"{self.name} has schema {revision}, and this Affineur reads {REVISION}. {remedy}.")
 
-    def _empty(self) -> NotFoundError:
+    def _no_queue(self) -> NotFoundError:
         return NotFoundError(f"There is no queue in {self.name}. Check --db, or start one with `affineur queue add`.")
 
 
 def batches(values: Sequence[Value]) -> Iterator[Sequence[Value]]:
     """Cut a list to what one statement may hold."""
-    return (values[start : start + PARAMETERS] for start in range(0, len(values), PARAMETERS))
+    return (values[start : start + MAX_PARAMETERS] for start in range(0, len(values), MAX_PARAMETERS))
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from affineur.annotation.collector import CollectedBatch
 from affineur.annotation.records import Erasure, Item, digest, fingerprint
 from affineur.annotation.store import intake
 from affineur.annotation.store.database import Database, batches
@@ -16,68 +15,79 @@ from affineur.files.names import listing
 from affineur.types import Text
 
 MEMORY_SECONDS = 86_400  # for which an erasure is remembered. A text that was buffered for longer is dropped
-OWN_ID = re.compile(r"([0-9a-f]{32})(-\d+)?")  # made from a text's digest, so it names that text in any queue
-COPIES = (
+GENERATED_ID = re.compile(r"([0-9a-f]{32})(-\d+)?")  # made from a text's digest, so it names that text in any queue
+OTHER_COPIES = (
     "A labelled text also remains in any file written by `affineur queue export`, in the checkpoints trained on such "
     "a file, and in a BUNDLE.retrain folder that Affineur 0.1.0 wrote. Models keep what they have learnt from it."
 )
 
 
-def erase(database: Database, queue_id: int | None, ids: Sequence[str], exact: Sequence[Text]) -> Erasure:
+def erase(database: Database, queue_id: int | None, ids: Sequence[str], texts: Sequence[Text]) -> Erasure:
     """Delete texts from every queue, with their copies, scores and answers.
 
-    Queues may use one id for different texts. So `ids` are those of `queue_id`; without it, those that name one text.
+    Queues may use one id for different texts. So `ids` are looked up in the queue `queue_id`. Without one they are
+    looked up in all, and an id that names several texts erases none.
     """
-    with writing_all(database) as turns:
-        digests = set(map(digest, exact)) | _named([t for t in turns if queue_id in (None, t.queue_id)], ids)
-        deleted, answered = set[bytes](), False
-        for turn in turns:
-            found = turn.texts_by_digest(list(digests))
+    deleted: set[bytes] = set()
+    had_answers = False
+    remains = []
+    with writing_all(database) as transactions:
+        searched = [each for each in transactions if queue_id in (None, each.queue_id)]
+        digests = set(map(digest, texts)) | _digests_of(searched, ids)
+        for transaction in transactions:
+            found = transaction.texts_by_digest(list(digests))
             text_ids = [row.id for row in found.values()]
-            answered |= any(turn.count(answers, answers.c.text_id.in_(batch)) for batch in batches(text_ids))
-            intake.delete(turn, text_ids)
+            had_answers |= _have_answers(transaction, text_ids)
+            intake.delete(transaction, text_ids)
             deleted.update(found)
-        if turns:
-            _remember(turns[-1], digests)  # the last to be locked has the latest time
-        remains = [_namesakes(turn, left) for turn in turns if (left := list(turn.texts_by_id(ids)))]
-    remains += filter(None, [database.scrub(), COPIES if answered else None])
-    return Erasure(frozenset(digests), frozenset(deleted), remains)
+            if still_used := list(transaction.texts_by_id(ids)):
+                remains.append(_describe_other_texts(transaction.state.name, still_used))
+        if transactions:
+            _remember(transactions[-1], digests)  # the last to be locked has the latest time
+    if bytes_remain := database.scrub():
+        remains.append(bytes_remain)
+    if had_answers:
+        remains.append(OTHER_COPIES)
+    return Erasure(named=frozenset(digests), erased=frozenset(deleted), remains=remains)
 
 
-def not_erased(turn: Transaction, harvest: CollectedBatch) -> list[Item]:
-    """Return the buffered texts that nobody has erased since they arrived."""
-    if not harvest.items:
+def not_erased(transaction: Transaction, buffered: Sequence[Item], ages: Sequence[float]) -> list[Item]:
+    """Return the buffered items that nobody has erased since they arrived, `ages` seconds ago."""
+    if not buffered:
         return []
-    ages = harvest.ages()
-    query = sa.select(erasures.c.fingerprint, erasures.c.at).where(erasures.c.at >= turn.now - max(ages))
-    erased_at = {row.fingerprint: row.at for row in turn.rows(query.order_by(erasures.c.at))}
-    forgotten_at = turn.now - MEMORY_SECONDS
-    return [
-        item
-        for item, age in zip(harvest.items, ages, strict=True)
-        if turn.now - age > max(forgotten_at, erased_at.get(fingerprint(digest(item.text)), 0))
-    ]
+    query = sa.select(erasures.c.fingerprint, erasures.c.at).where(erasures.c.at >= transaction.now - max(ages))
+    erased_at = {row.fingerprint: row.at for row in transaction.rows(query.order_by(erasures.c.at))}
+    kept = []
+    for item, age in zip(buffered, ages, strict=True):
+        last_erased_at = erased_at.get(fingerprint(digest(item.text)), 0)
+        if age < MEMORY_SECONDS and transaction.now - age > last_erased_at:
+            kept.append(item)
+    return kept
 
 
-def _named(turns: Sequence[Transaction], ids: Sequence[str]) -> set[bytes]:
+def _digests_of(transactions: Sequence[Transaction], ids: Sequence[str]) -> set[bytes]:
+    """Return the digest of each id that names exactly one text in these queues."""
     by_id = defaultdict[str, set[bytes]](set)
-    for turn in turns:
-        for id_, row in turn.texts_by_id(ids).items():
+    for transaction in transactions:
+        for id_, row in transaction.texts_by_id(ids).items():
             by_id[id_].add(row.digest)
     for id_ in ids:
-        if id_ not in by_id and (own := OWN_ID.fullmatch(id_)):
-            by_id[id_].add(bytes.fromhex(own[1]))
-    return {key for named in by_id.values() if len(named) == 1 for key in named}
+        if id_ not in by_id and (generated := GENERATED_ID.fullmatch(id_)):
+            by_id[id_].add(bytes.fromhex(generated[1]))
+    return {digests.pop() for digests in by_id.values() if len(digests) == 1}
 
 
-def _remember(turn: Transaction, digests: set[bytes]) -> None:
-    turn.connection.execute(erasures.delete().where(erasures.c.at < turn.now - MEMORY_SECONDS))
-    turn.insert(erasures, [{"fingerprint": fingerprint(key), "at": turn.now} for key in digests])
+def _have_answers(transaction: Transaction, text_ids: Sequence[int]) -> bool:
+    return any(transaction.count(answers, answers.c.text_id.in_(batch)) for batch in batches(text_ids))
 
 
-def _namesakes(turn: Transaction, ids: list[str]) -> str:
-    name = turn.state.name
+def _remember(transaction: Transaction, digests: set[bytes]) -> None:
+    transaction.execute(erasures.delete().where(erasures.c.at < transaction.now - MEMORY_SECONDS))
+    transaction.insert(erasures, [{"fingerprint": fingerprint(each), "at": transaction.now} for each in digests])
+
+
+def _describe_other_texts(queue_name: str, ids: list[str]) -> str:
     return (
-        f"The queue {name!r} still has a text under {listing(ids, 10)}, and it may be another ticket. "
-        f"To erase it too: affineur queue erase --queue {name!r} ID"
+        f"The queue {queue_name!r} still has a text under {listing(ids, 10)}, and it may be another ticket. "
+        f"To erase it too: affineur queue erase --queue {queue_name!r} ID"
     )

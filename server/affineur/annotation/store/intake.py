@@ -1,112 +1,162 @@
 """Texts entering the pool, and leaving it without a label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from affineur.annotation.records import Intake, Item, digest, shape
+from affineur.annotation.records import Intake, Item, digest, template_hash
 from affineur.annotation.store import sample
 from affineur.annotation.store.arrivals import were_classified
 from affineur.annotation.store.database import batches
-from affineur.annotation.store.queue import Row, Transaction
+from affineur.annotation.store.queue import Transaction
 from affineur.annotation.store.tables import items, texts
-from affineur.types import halves
 
 LATE_LABEL_SECONDS = 86_400  # how long after its lease a text is safe from eviction
 
+Digested = tuple[bytes, Item]
+"""An item, after the digest of its text."""
 
-def add(turn: Transaction, arrivals: Sequence[Item], *, capped: bool = True) -> Intake:
-    """Store the items that are new, do not conflict, and fit. Each must have an id."""
-    digests = [digest(item.text) for item in arrivals]
-    owners = {id_: row.digest for id_, row in turn.texts_by_id([item.id for item in arrivals]).items()}
-    stored = turn.texts_by_digest(digests)
-    room = turn.state.capacity - turn.state.pending if capped else len(arrivals)
-    intake, fresh, accepted = Intake(), dict[bytes, Item](), []
-    for at, (item, key) in enumerate(zip(arrivals, digests, strict=True)):
-        if item.id in owners:
-            if owners[item.id] == key:
-                intake.known += 1
-            else:
-                intake.conflicts.append(at)
-        elif key in stored or key in fresh or len(fresh) < room:
-            owners[item.id] = key
-            accepted.append((key, item))
-            if key not in stored:
-                fresh.setdefault(key, item)
+
+def add(transaction: Transaction, arrivals: Sequence[Item], *, capped: bool = True) -> Intake:
+    """Store the items that are new, do not conflict, and fit. Each must have an id.
+
+    With `capped=False` they all fit, whatever the pool's capacity.
+    """
+    digested = _digested(arrivals)
+    stored = transaction.texts_by_digest([text_digest for text_digest, _ in digested])
+    digest_of_id = {id_: row.digest for id_, row in transaction.texts_by_id([item.id for item in arrivals]).items()}
+    room = transaction.room if capped else len(arrivals)
+    outcome = Intake()
+    new_texts: dict[bytes, Item] = {}
+    new_items: list[Digested] = []
+    for position, (text_digest, item) in enumerate(digested):
+        if digest_of_id.get(item.id) == text_digest:
+            outcome.known += 1
+        elif item.id in digest_of_id:
+            outcome.conflicts.append(position)
+        elif text_digest in stored or text_digest in new_texts or len(new_texts) < room:
+            digest_of_id[item.id] = text_digest
+            new_items.append((text_digest, item))
+            if text_digest not in stored:
+                new_texts.setdefault(text_digest, item)
         else:
-            intake.overflow.append(at)
-    intake.added, intake.copies = len(fresh), len(accepted) - len(fresh)
-    ids = {key: row.id for key, row in stored.items()} | _insert_texts(turn, fresh, collected=False)
-    _insert_items(turn, [(ids[key], item) for key, item in accepted])
-    acknowledged = [(key, item) for key, item in zip(digests, arrivals, strict=True) if owners.get(item.id) == key]
-    _keep(turn, [(stored[key], item) for key, item in acknowledged if key in stored and stored[key].collected])
-    drawn = [(key, item) for key, item in accepted if sample.is_drawn(turn, item.key)]
-    repeats = were_classified(turn, [key for key, _ in drawn])
-    first = [(ids[key], item.key) for (key, item), repeat in zip(drawn, repeats, strict=True) if not repeat]
-    sample.record(turn, first, at=turn.now, added=True)
-    return intake
+            outcome.overflow.append(position)
+    outcome.added = len(new_texts)
+    outcome.copies = len(new_items) - len(new_texts)
+
+    text_ids = {text_digest: row.id for text_digest, row in stored.items()}
+    text_ids |= _insert_texts(transaction, new_texts, collected=False)
+    _insert_items(transaction, text_ids, new_items)
+    # A collected text that is now added can no longer be evicted. It takes the caller's first id, so that goes last.
+    for text_digest, item in reversed(digested):
+        acknowledged = digest_of_id.get(item.id) == text_digest
+        if acknowledged and text_digest in stored and stored[text_digest].collected:
+            transaction.update_texts([text_ids[text_digest]], item=item.id, collected=False)
+    _draw_added(transaction, text_ids, new_items)
+    return outcome
 
 
-def collect(turn: Transaction, arrivals: Sequence[Item], since: float) -> None:
-    """Store texts of live traffic, evicting other collected ones if need be. A repeat leaves no trace but its draw."""
-    keyed = [(digest(item.text), item) for item in arrivals]
-    ids = {key: row.id for key, row in turn.texts_by_digest([key for key, _ in keyed]).items()}
-    drawn = [(key, item.key) for key, item in keyed if item.key is not None]
-    new = [(key, item) for key, item in keyed if key not in ids]
-    taken = turn.texts_by_id([key.hex() for key, _ in new])  # as the id of some other text
-    by_draw = sorted(new, key=lambda pair: 1.0 if pair[1].key is None else pair[1].key)
-    fresh = {key: Item(item.text, key.hex()) for key, item in by_draw if key.hex() not in taken}
-    spared = {ids[key] for key, _ in drawn if key in ids}
-    _evict(turn, turn.state.pending + len(fresh) - turn.state.capacity, spared)
-    fitting = dict(list(fresh.items())[: max(0, turn.state.capacity - turn.state.pending)])
-    ids |= _insert_texts(turn, fitting, collected=True)
-    _insert_items(turn, [(ids[key], item) for key, item in fitting.items()])
+def collect(transaction: Transaction, arrivals: Sequence[Item], since: float) -> None:
+    """Store texts of live traffic, and evict older collected ones to make room. A repeat only adds its draw.
+
+    `since` is when the first of them arrived.
+    """
+    digested = _digested(arrivals)
+    stored = transaction.texts_by_digest([text_digest for text_digest, _ in digested])
+    text_ids = {text_digest: row.id for text_digest, row in stored.items()}
+    drawn = [(text_digest, item.key) for text_digest, item in digested if item.key is not None]
+    unknown = [(text_digest, item) for text_digest, item in digested if text_digest not in stored]
+    candidates = _name_collected(transaction, unknown)
+
+    spared = {text_ids[text_digest] for text_digest, _ in drawn if text_digest in stored}
+    excess = transaction.state.pending + len(candidates) - transaction.state.capacity
+    _evict(transaction, excess, spared)
+    fitting = list(candidates.items())[: transaction.room]
+    text_ids |= _insert_texts(transaction, dict(fitting), collected=True)
+    _insert_items(transaction, text_ids, fitting)
+    transaction.increase(dropped=sum(text_digest not in text_ids for text_digest, _ in unknown))
+
     # Past the first draw that found no room, only repeats would be left, and they would weigh too much.
-    reached = min((draw for key, draw in drawn if key not in ids), default=1.0)
-    sample.record(turn, [(ids[key], draw) for key, draw in drawn if draw < reached], at=since, added=False)
-    turn.increase(dropped=sum(key not in ids for key, _ in new))
+    first_dropped = min((key for text_digest, key in drawn if text_digest not in text_ids), default=1.0)
+    kept = [(text_ids[text_digest], key) for text_digest, key in drawn if key < first_dropped]
+    sample.record(transaction, kept, at=since, added=False)
 
 
-def delete(turn: Transaction, ids: Sequence[int]) -> None:
+def delete(transaction: Transaction, text_ids: Sequence[int]) -> None:
     """Delete texts with their copies, scores and answers."""
-    for batch in batches(ids):
-        labels = turn.values(texts.delete().where(texts.c.id.in_(batch)).returning(texts.c.answer_id))
-        turn.increase(pending=-labels.count(None))
+    for batch in batches(text_ids):
+        answer_ids = transaction.values(texts.delete().where(texts.c.id.in_(batch)).returning(texts.c.answer_id))
+        transaction.increase(pending=-answer_ids.count(None))
 
 
-def _keep(turn: Transaction, collected: Sequence[tuple[Row, Item]]) -> None:
-    """Make added texts of collected ones. The caller's first id says more than the one made from the text."""
-    for row, item in reversed(collected):
-        turn.update_texts([row.id], item=item.id, collected=False)
+def _digested(arrivals: Sequence[Item]) -> list[Digested]:
+    return [(digest(item.text), item) for item in arrivals]
 
 
-def _evict(turn: Transaction, count: int, spared: set[int]) -> None:
-    """Delete the oldest collected texts that nobody has worked on."""
+def _draw_added(transaction: Transaction, text_ids: Mapping[bytes, int], new_items: Sequence[Digested]) -> None:
+    """Offer added items to the audit sample, unless they had their chance when they were classified."""
+    drawn = [(text_digest, item.key) for text_digest, item in new_items if sample.is_drawn(transaction, item.key)]
+    classified = were_classified(transaction, [text_digest for text_digest, _ in drawn])
+    first_arrivals = [
+        (text_ids[text_digest], key)
+        for (text_digest, key), was_classified in zip(drawn, classified, strict=True)
+        if not was_classified
+    ]
+    sample.record(transaction, first_arrivals, at=transaction.now, added=True)
+
+
+def _name_collected(transaction: Transaction, unknown: Sequence[Digested]) -> dict[bytes, Item]:
+    """Give each text its digest as an id, unless another text has that id. The audit sample's come first, by key."""
+    taken = transaction.texts_by_id([text_digest.hex() for text_digest, _ in unknown])
+    by_key = sorted(unknown, key=lambda pair: 1.0 if pair[1].key is None else pair[1].key)
+    named = {text_digest: Item(item.text, text_digest.hex()) for text_digest, item in by_key}
+    return {text_digest: item for text_digest, item in named.items() if item.id not in taken}
+
+
+def _evict(transaction: Transaction, count: int, spared: set[int]) -> None:
+    """Delete up to `count` of the oldest collected texts that nobody has worked on."""
     if count <= 0:
         return
-    idle = texts.c.held_until.is_(None) | (texts.c.held_until < turn.now - LATE_LABEL_SECONDS)
-    query = sa.select(texts.c.id).where(texts.c.queue_id == turn.queue_id, texts.c.answer_id.is_(None))
-    evictable = query.where(texts.c.collected == sa.true(), idle, ~sample.SAMPLED).order_by(texts.c.id)
-    ids = [id_ for id_ in turn.values(evictable.limit(count + len(spared))) if id_ not in spared][:count]
-    delete(turn, ids)
-    turn.increase(evicted=len(ids))
+    evictable = sa.select(texts.c.id).where(
+        texts.c.queue_id == transaction.queue_id,
+        texts.c.answer_id.is_(None),
+        texts.c.collected == sa.true(),
+        texts.c.held_until.is_(None) | (texts.c.held_until < transaction.now - LATE_LABEL_SECONDS),
+        ~sample.SAMPLED,
+    )
+    oldest = transaction.values(evictable.order_by(texts.c.id).limit(count + len(spared)))
+    evicted = [text_id for text_id in oldest if text_id not in spared][:count]
+    delete(transaction, evicted)
+    transaction.increase(evicted=len(evicted))
 
 
-def _insert_texts(turn: Transaction, fresh: dict[bytes, Item], collected: bool) -> dict[bytes, int]:
-    shared = {"queue_id": turn.queue_id, "collected": collected, "added_at": turn.now, "text_pair": None}
-    rows = [
-        shared
-        | {"digest": key, "shape": shape(item.text), "item": item.id}
-        | dict(zip(("text", "text_pair"), halves(item.text), strict=False))
-        for key, item in fresh.items()
-    ]
+def _insert_texts(transaction: Transaction, new_texts: Mapping[bytes, Item], *, collected: bool) -> dict[bytes, int]:
+    """Return the id of each new row of `texts`, by digest."""
+    rows = []
+    for text_digest, item in new_texts.items():
+        text, text_pair = (item.text, None) if isinstance(item.text, str) else item.text
+        rows.append(
+            {
+                "queue_id": transaction.queue_id,
+                "digest": text_digest,
+                "shape": template_hash(item.text),
+                "item": item.id,
+                "text": text,
+                "text_pair": text_pair,
+                "collected": collected,
+                "added_at": transaction.now,
+            }
+        )
     if not rows:
         return {}
-    turn.increase(pending=len(rows))
-    inserted = turn.connection.execute(texts.insert().returning(texts.c.digest, texts.c.id), rows)
+    transaction.increase(pending=len(rows))
+    inserted = transaction.execute(texts.insert().returning(texts.c.digest, texts.c.id), rows)
     return {row.digest: row.id for row in inserted}
 
 
-def _insert_items(turn: Transaction, owned: Sequence[tuple[int, Item]]) -> None:
-    rows = [{"queue_id": turn.queue_id, "id": i.id, "text_id": text_id, "metadata": i.metadata} for text_id, i in owned]
-    turn.insert(items, rows)
+def _insert_items(transaction: Transaction, text_ids: Mapping[bytes, int], new_items: Sequence[Digested]) -> None:
+    rows = [
+        {"queue_id": transaction.queue_id, "id": item.id, "text_id": text_ids[text_digest], "metadata": item.metadata}
+        for text_digest, item in new_items
+    ]
+    transaction.insert(items, rows)

@@ -7,7 +7,7 @@ import logging
 import secrets
 
 from affineur.annotation.options import LEADER_SECONDS
-from affineur.annotation.store import joining
+from affineur.annotation.store import models
 from affineur.annotation.store.queue import Queue, Transaction
 from affineur.bundle import Bundle
 from affineur.types import Device
@@ -18,34 +18,41 @@ log = logging.getLogger(__name__)
 
 
 class LeaderLease:
-    """That of one replica, for a bundle that has joined the queue."""
+    """One replica's claim to a queue's background work, for a bundle that has joined that queue."""
 
     def __init__(self, queue: Queue, bundle: Bundle, device: Device) -> None:
-        self._queue, self._name = queue, secrets.token_hex(8)
-        self._bundle, self._device = bundle, device
+        self._queue = queue
+        self._bundle = bundle
+        self._device = device
+        self._replica = secrets.token_hex(8)
 
-    def leads(self) -> bool:
+    def acquire(self) -> bool:
         """Take or renew the lease if possible, and tell whether this replica holds it."""
-        with self._queue.reading() as turn:
-            if not self._may_lead(turn):
+        with self._queue.reading() as transaction:
+            if not self._may_lead(transaction):
                 return False
-            if turn.state.leader == self._name and turn.state.led_until - turn.now > LEADER_SECONDS - RENEW_SECONDS:
+            state = transaction.state
+            renewed_at = state.led_until - LEADER_SECONDS
+            if state.leader == self._replica and transaction.now - renewed_at < RENEW_SECONDS:
                 return True
-        with self._queue.writing() as turn:
-            if not self._may_lead(turn):
+        with self._queue.writing() as transaction:
+            if not self._may_lead(transaction):
                 return False
-            if turn.state.leader != self._name:
+            if transaction.state.leader != self._replica:
                 log.info("This replica now does the background work of the queue %r", self._queue.name)
-            joining.adopt(turn, self._bundle, self._device)
-            turn.set(leader=self._name, led_until=turn.now + LEADER_SECONDS)
+            models.adopt(transaction, self._bundle, self._device)
+            transaction.set(leader=self._replica, led_until=transaction.now + LEADER_SECONDS)
         return True
 
-    def resign(self) -> None:
-        with self._queue.writing() as turn:
-            if turn.state.leader == self._name:
-                turn.set(leader=None)
+    def release(self) -> None:
+        """Give the lease up, if this replica holds it, so that another can take it at once."""
+        with self._queue.writing() as transaction:
+            if transaction.state.leader == self._replica:
+                transaction.set(leader=None)
 
-    def _may_lead(self, turn: Transaction) -> bool:
-        """A replica with another model waits for a whole lease to pass: by then, the queue's model has no server."""
-        ours = turn.scorer is not None and turn.scorer.version == self._bundle.version
-        return bool(turn.state.led_until <= turn.now or (ours and turn.state.leader in (None, self._name)))
+    def _may_lead(self, transaction: Transaction) -> bool:
+        """A replica with another model waits for the lease to expire. By then, the queue's model has no server."""
+        if transaction.state.led_until <= transaction.now:
+            return True
+        has_the_model = transaction.model is not None and transaction.model.version == self._bundle.version
+        return has_the_model and transaction.state.leader in (None, self._replica)

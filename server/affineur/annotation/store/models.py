@@ -5,64 +5,104 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from affineur.annotation.label_list import LabelList
 from affineur.annotation.options import LEADER_SECONDS
 from affineur.annotation.store import shortlist
-from affineur.annotation.store.queue import Row, Transaction, gives_logits_of, truncation_of
+from affineur.annotation.store.queue import DbRow, Transaction
+from affineur.annotation.store.relabelling import relabel
+from affineur.annotation.store.stored_model import gives_same_logits, truncation_of
 from affineur.annotation.store.tables import answers, models
 from affineur.bundle import Bundle
-from affineur.types import Device
+from affineur.errors import ConflictError
+from affineur.files.names import listing
+from affineur.types import Columns, Device
 
 
-def find(turn: Transaction, bundle: Bundle) -> Row | None:
-    """Return a bundle's model. Schema 0001 had one for each calibration, of which the one that counts comes first."""
-    rows = turn.rows(models.select().where(models.c.queue_id == turn.queue_id).order_by(models.c.id.desc()))
-    same = [row for row in rows if gives_logits_of(bundle, row.weights, row.truncation)]
-    return min(same, key=lambda row: row.id != turn.state.model_id, default=None)
+def adopt(transaction: Transaction, bundle: Bundle, device: Device) -> None:
+    """Make a bundle the queue's model.
+
+    Another model's scores stop counting at once, and the background work replaces them. If only the calibration has
+    changed, the scores stay, and it computes their margins again.
+    """
+    model_id = register(transaction, bundle, device)
+    replaced = model_id != transaction.state.model_id
+    recalibrated = transaction.value(sa.select(models.c.version).where(models.c.id == model_id)) != bundle.version
+    if replaced:
+        shortlist.clear(transaction)
+        transaction.set(model_id=model_id, scored_to=0)
+    if recalibrated:
+        _update(transaction, model_id, truncation=truncation_of(bundle), **_calibration(bundle, device))
+        transaction.set(margins_to=0)
+    if replaced or recalibrated:  # the background work passes to a replica that has this bundle
+        transaction.set(leader=None, led_until=transaction.now + LEADER_SECONDS)
 
 
-def insert(turn: Transaction, bundle: Bundle, device: Device) -> int:
+def register(transaction: Transaction, bundle: Bundle, device: Device) -> int:
+    """Record that a bundle belongs to this queue, add any label that it brings, and return its model's id."""
+    if known := _find(transaction, bundle):
+        lineage = list(dict.fromkeys([*known.lineage, *bundle.lineage]))
+        if lineage != known.lineage:  # the same weights, exported again, may have more ancestors
+            _update(transaction, known.id, lineage=lineage)
+        return int(known.id)
+    state = transaction.state
     manifest = bundle.manifest
-    model = models.insert().values(
-        queue_id=turn.queue_id,
+    if not fits(state, bundle):
+        raise ConflictError(
+            f"The queue {state.name!r} is for another task: its labels are {listing(state.labels, 10)}, and this "
+            f"{manifest.task} bundle's are {listing(manifest.labels, 10)}. Choose another --queue, or bring the labels "
+            "into line with `affineur queue labels`."
+        )
+    relabel(transaction, lambda names: names.including(manifest.labels))
+    transaction.set(multi_label=bundle.task.multi_label)
+    return _insert(transaction, bundle, device)
+
+
+def fits(queue: DbRow, bundle: Bundle) -> bool:
+    """Tell whether a bundle could be for the task of a row of `queues`. It may add labels or lack some, not both."""
+    if queue.model_id is None:
+        return True
+    of_queue = set(queue.labels)
+    of_bundle = set(LabelList(queue.labels, queue.successors).currents(bundle.manifest.labels))
+    return queue.multi_label == bundle.task.multi_label and (of_bundle <= of_queue or of_bundle >= of_queue)
+
+
+def file_columns(transaction: Transaction) -> Columns:
+    """Return the columns that the queue's model was trained on."""
+    found = transaction.value(sa.select(models.c.file_columns).where(models.c.id == transaction.state.model_id))
+    if not found:
+        return Columns()
+    return Columns(text=tuple(found["text"]), pair=found["pair"], label=found["label"])
+
+
+def _find(transaction: Transaction, bundle: Bundle) -> DbRow | None:
+    """Return a bundle's model. Schema 0001 had a row for each calibration: prefer the current one, then the latest."""
+    rows = transaction.rows(models.select().where(models.c.queue_id == transaction.queue_id))
+    same = [row for row in rows if gives_same_logits(bundle, row.weights, row.truncation)]
+    return max(same, key=lambda row: (row.id == transaction.state.model_id, row.id), default=None)
+
+
+def _insert(transaction: Transaction, bundle: Bundle, device: Device) -> int:
+    insert = models.insert().values(
+        queue_id=transaction.queue_id,
         weights=bundle.weights,
         truncation=truncation_of(bundle),
         lineage=bundle.lineage,
-        labels=manifest.labels if bundle.task.has_head else [],
-        file_columns=asdict(manifest.columns),
+        labels=bundle.task.labels if bundle.task.has_head else [],
+        file_columns=asdict(bundle.manifest.columns),
         last_answer=sa.select(sa.func.coalesce(sa.func.max(answers.c.id), 0)).scalar_subquery(),
         **_calibration(bundle, device),
     )
-    return int(turn.connection.execute(model.returning(models.c.id)).scalar_one())
-
-
-def extend_lineage(turn: Transaction, model: Row, bundle: Bundle) -> None:
-    """The same weights, exported again, may have more ancestors."""
-    if (lineage := list(dict.fromkeys([*model.lineage, *bundle.lineage]))) != model.lineage:
-        _update(turn, model.id, lineage=lineage)
-
-
-def make_current(turn: Transaction, model_id: int, bundle: Bundle, device: Device) -> None:
-    """Make a model's scores the ones that count, as this bundle calibrates them."""
-    replaced = model_id != turn.state.model_id
-    recalibrated = turn.values(sa.select(models.c.version).where(models.c.id == model_id)) != [bundle.version]
-    if replaced:
-        shortlist.clear(turn)
-        turn.set(model_id=model_id, scored_to=0)
-    if recalibrated:
-        _update(turn, model_id, truncation=truncation_of(bundle), **_calibration(bundle, device))
-        turn.set(margins_to=0)
-    if replaced or recalibrated:
-        turn.set(leader=None, led_until=turn.now + LEADER_SECONDS)
+    return int(transaction.value(insert.returning(models.c.id)))
 
 
 def _calibration(bundle: Bundle, device: Device) -> dict[str, Any]:
-    manifest, variant = bundle.manifest, bundle.variant(device)
+    """Return the columns that a new calibration may change. The queue scores at full depth, which is the last stage."""
     return {
         "version": bundle.version,
-        "temperatures": variant.temperatures[-1].tolist(),
-        "thresholds": manifest.label_thresholds or None,
+        "temperatures": bundle.variant(device).temperatures[-1].tolist(),
+        "thresholds": bundle.manifest.label_thresholds or None,
     }
 
 
-def _update(turn: Transaction, model_id: int, **values: object) -> None:
-    turn.connection.execute(models.update().where(models.c.id == model_id).values(values))
+def _update(transaction: Transaction, model_id: int, **values: object) -> None:
+    transaction.execute(models.update().where(models.c.id == model_id).values(values))

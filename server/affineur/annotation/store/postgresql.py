@@ -12,7 +12,7 @@ from psycopg.conninfo import make_conninfo
 from sqlalchemy import exc
 
 from affineur.annotation.store import tables
-from affineur.annotation.store.dialect import LOCK_SECONDS, create_engine, reason_of
+from affineur.annotation.store.dialect import LOCK_SECONDS, Dialect, create_engine, reason_of
 from affineur.annotation.store.postgresql_monitor import ANSWER_SECONDS, SilenceError, WatchedConnection, monitor_of
 from affineur.errors import InputError
 
@@ -38,7 +38,9 @@ VACUUM = f"VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE OFF) {', '.join(tables.me
 log = logging.getLogger(__name__)
 
 
-class PostgreSQL:
+class PostgreSQL(Dialect):
+    """A small pool of connections to one server. No call waits for long on a server that has stopped answering."""
+
     clock = "extract(epoch from clock_timestamp())::float8"
 
     def __init__(self, url: str) -> None:
@@ -60,6 +62,7 @@ class PostgreSQL:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
+        """Commit when the block ends. A statement may take any time, as long as the server answers others."""
         with self._checkout() as connection:
             if not write:
                 connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
@@ -70,6 +73,7 @@ class PostgreSQL:
                 connection.commit()
 
     def lock_all(self, connection: sa.Connection) -> None:
+        """Take an advisory lock, which ends with the transaction."""
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(SCHEMA_LOCK)))
 
     def scrub(self) -> str | None:
@@ -83,6 +87,7 @@ class PostgreSQL:
         return "PostgreSQL keeps erased bytes in its files and its write-ahead log until it reuses their space."
 
     def close(self) -> None:
+        """Close every connection. Threads that are still waiting for the server fail."""
         self._closed = True
         self._engine.dispose()
 

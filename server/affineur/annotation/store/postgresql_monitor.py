@@ -23,7 +23,7 @@ SILENT = "it has stopped answering"
 
 
 class SilenceError(psycopg.OperationalError):
-    pass
+    """The server has not answered, and Affineur has stopped waiting for it."""
 
 
 class WatchedConnection(psycopg.Connection[Any]):
@@ -50,13 +50,13 @@ class WatchedConnection(psycopg.Connection[Any]):
                 if ready:
                     heard_at = time.monotonic()
                 else:
-                    self._endure(time.monotonic() - heard_at)
+                    self._check_silence(time.monotonic() - heard_at)
                 awaited = exchange.send(ready)
         except StopIteration as end:
             outcome: Outcome = end.value
             return outcome
 
-    def _endure(self, silence: float) -> None:
+    def _check_silence(self, silence: float) -> None:
         if silence > self.silence_limit:
             raise SilenceError(SILENT)
         if self.on_silence:
@@ -64,7 +64,7 @@ class WatchedConnection(psycopg.Connection[Any]):
 
 
 class Monitor:
-    """Whether one server answers."""
+    """Knows whether one server answers, and probes it in a thread when that is in doubt."""
 
     def __init__(self, conninfo: str) -> None:
         self._conninfo = conninfo
@@ -74,6 +74,7 @@ class Monitor:
         self._answered_at = -math.inf
 
     def connect(self, **parameters: Any) -> WatchedConnection:
+        """Open a connection, or fail at once if the server is known to be frozen."""
         if self._frozen:
             raise SilenceError(SILENT)
         try:
@@ -117,5 +118,5 @@ class Monitor:
 
 @cache
 def monitor_of(conninfo: str) -> Monitor:
-    """One for the process, so that a second attempt to open the database knows what the first found."""
+    """Return a server's monitor. A process has one, so that each attempt to connect knows what the last one found."""
     return Monitor(conninfo)

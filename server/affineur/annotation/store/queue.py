@@ -11,140 +11,150 @@ import sqlalchemy as sa
 
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.store.database import Database, batches
+from affineur.annotation.store.stored_model import StoredModel
 from affineur.annotation.store.tables import items, models, queues, texts
-from affineur.bundle import Bundle
-from affineur.tasks import MultiLabel, SingleLabel, Task
-from affineur.types import Floats, Text
+from affineur.tasks import make_task
+from affineur.types import TaskName, Text
 
-Row = sa.Row[*tuple[Any, ...]]
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """A model, as far as it takes to read its stored logits."""
-
-    id: int
-    version: str
-    weights: str
-    truncation: str | None
-    labels: list[str]  # the queue's present name for each logit, so merged ones repeat; none without a head
-    temperatures: Floats
-    task: Task
-    last_answer: int  # the id of the last one that may have trained it
-
-    def is_of(self, bundle: Bundle) -> bool:
-        return gives_logits_of(bundle, self.weights, self.truncation)
-
-    def logits(self, stored: Sequence[bytes]) -> Floats:
-        return np.frombuffer(b"".join(stored), "<f4").reshape(len(stored), len(self.labels))
-
-    def calibrate(self, logits: Floats) -> tuple[Floats, Floats]:
-        """Return calibrated probabilities [texts, labels] and margins [texts]."""
-        probabilities = self.task.probabilities(logits, self.temperatures)
-        return probabilities, self.task.margins(probabilities, self.temperatures)
-
-    def by_label(self, probabilities: Floats) -> dict[str, float]:
-        """Name one text's probabilities. Merged classes add up, unless a text may have several."""
-        chances: dict[str, float] = {}
-        for label, chance in zip(self.labels, probabilities.tolist(), strict=True):
-            other = chances.get(label, 0.0)
-            chances[label] = max(chance, other) if self.task.multi_label else chance + other
-        return chances
+DbRow = sa.Row[*tuple[Any, ...]]
+Condition = sa.ColumnElement[bool]
 
 
 class Transaction:
-    """A transaction on one queue. `state` is the queue's row, and `now` the database's time when it began."""
+    """A transaction on one queue. `Queue.reading` and `Queue.writing` make it.
 
-    def __init__(self, connection: sa.Connection, state: Row, now: float) -> None:
-        self.connection, self.state, self.now = connection, state, now
+    Attributes:
+        state: The queue's row of `queues`. `set` and `increase` keep it up to date.
+        now: The database's time when the transaction began, in seconds since 1970.
+    """
+
+    def __init__(self, connection: sa.Connection, state: DbRow, now: float) -> None:
+        self.connection = connection
+        self.state = state
+        self.now = now
         self.queue_id: int = state.id
 
-    def rows(self, query: sa.Executable) -> Sequence[Row]:
+    def execute(self, statement: sa.Executable, parameters: Sequence[dict[str, Any]] | None = None) -> sa.Result[Any]:
+        """Run a statement, once for each of `parameters` if there are any."""
+        return self.connection.execute(statement, parameters)
+
+    def rows(self, query: sa.Executable) -> Sequence[DbRow]:
+        """Return all the rows of a query."""
         return self.connection.execute(query).all()
 
     def values(self, query: sa.Executable) -> list[Any]:
+        """Return the first column of a query."""
         return list(self.connection.scalars(query))
 
-    def count(self, source: sa.FromClause, *conditions: sa.ColumnElement[bool]) -> int:
-        return self.connection.scalar(sa.select(sa.func.count()).select_from(source).where(*conditions)) or 0
+    def value(self, query: sa.Executable) -> Any:
+        """Return the first column of a query's first row, or None if it has no row."""
+        return self.connection.scalar(query)
+
+    def count(self, source: sa.FromClause, *conditions: Condition) -> int:
+        """Count the rows that meet the conditions."""
+        return self.value(sa.select(sa.func.count()).select_from(source).where(*conditions)) or 0
+
+    def any_text(self, condition: Condition) -> bool:
+        """Tell whether a row of `texts` meets a condition, without counting them all."""
+        return self.value(sa.select(texts.c.id).where(condition).limit(1)) is not None
 
     def insert(self, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+        """Insert rows, if there are any."""
         if rows:
-            self.connection.execute(table.insert(), rows)
+            self.execute(table.insert(), rows)
 
-    def update_texts(self, ids: Sequence[int], **values: object) -> None:
-        for batch in batches(ids):
-            self.connection.execute(texts.update().where(texts.c.id.in_(batch)).values(values))
+    def update_texts(self, text_ids: Sequence[int], **values: object) -> None:
+        """Give these rows of `texts` the same new values."""
+        for batch in batches(text_ids):
+            self.execute(texts.update().where(texts.c.id.in_(batch)).values(values))
 
     def set(self, **values: object) -> None:
-        """Change the queue's row."""
+        """Change columns of the queue's row."""
         change = queues.update().where(queues.c.id == self.queue_id).values(values)
-        self.state = self.connection.execute(change.returning(queues)).one()
+        self.state = self.execute(change.returning(queues)).one()
 
     def increase(self, **amounts: int) -> None:
+        """Add to counters of the queue's row. An amount may be negative."""
         if any(amounts.values()):
             self.set(**{name: queues.c[name] + amount for name, amount in amounts.items()})
 
-    def texts_by_id(self, ids: Sequence[str]) -> dict[str, Row]:
-        """Find texts by the id of any of their copies."""
+    def texts_by_id(self, ids: Sequence[str]) -> dict[str, DbRow]:
+        """Find rows of `texts` by the id of any of their copies. Unknown ids are left out."""
         query = sa.select(items.c.id.label("asked"), texts).join(texts).where(items.c.queue_id == self.queue_id)
-        return {row.asked: row for batch in batches(ids) for row in self.rows(query.where(items.c.id.in_(batch)))}
+        return {row.asked: row for row in self.rows_among(query, items.c.id, ids)}
 
-    def texts_by_digest(self, digests: Sequence[bytes]) -> dict[bytes, Row]:
+    def texts_by_digest(self, digests: Sequence[bytes]) -> dict[bytes, DbRow]:
+        """Find the `id` and `collected` of texts by their digests. Unknown digests are left out."""
         query = sa.select(texts.c.digest, texts.c.id, texts.c.collected).where(texts.c.queue_id == self.queue_id)
-        found = (self.rows(query.where(texts.c.digest.in_(batch))) for batch in batches(digests))
-        return {row.digest: row for rows in found for row in rows}
+        return {row.digest: row for row in self.rows_among(query, texts.c.digest, digests)}
 
-    def surviving(self, ids: Sequence[int], *conditions: sa.ColumnElement[bool]) -> frozenset[int]:
-        """Of texts that an earlier transaction read, return those that are still there."""
+    def existing(self, text_ids: Sequence[int], *conditions: Condition) -> frozenset[int]:
+        """Return those of these texts that are still stored, and meet the conditions."""
         query = sa.select(texts.c.id).where(*conditions)
-        return frozenset(id_ for batch in batches(ids) for id_ in self.values(query.where(texts.c.id.in_(batch))))
+        return frozenset(row.id for row in self.rows_among(query, texts.c.id, text_ids))
+
+    def rows_among(
+        self, query: sa.Select[*tuple[Any, ...]], column: sa.Column[Any], values: Sequence[Any]
+    ) -> list[DbRow]:
+        """Return the rows of a query whose `column` is one of `values`, however many those are."""
+        return [row for batch in batches(values) for row in self.rows(query.where(column.in_(batch)))]
+
+    @property
+    def room(self) -> int:
+        """How many more unlabelled texts the pool may hold."""
+        return int(max(0, self.state.capacity - self.state.pending))
 
     @property
     def labels(self) -> LabelList:
+        """The labels that annotators choose from."""
         return LabelList(self.state.labels, self.state.successors)
 
     @cached_property
-    def scorer(self) -> Scorer | None:
-        """The model whose scores count."""
-        row = self.connection.execute(models.select().where(models.c.id == self.state.model_id)).first()
+    def model(self) -> StoredModel | None:
+        """The model whose scores count, or None until a bundle has served the queue. It is read only once."""
+        row = self.execute(models.select().where(models.c.id == self.state.model_id)).first()
         if row is None:
             return None
-        labels = list(map(self.labels.current, row.labels))
-        return Scorer(
+        task_name: TaskName = "multi-label" if self.state.multi_label else "single-label"
+        labels = [self.labels.current(label) for label in row.labels]
+        return StoredModel(
             id=row.id,
             version=row.version,
             weights=row.weights,
             truncation=row.truncation,
-            labels=labels,
+            task=make_task(task_name if labels else "embedding", labels, row.thresholds or ()),
             temperatures=np.array(row.temperatures),
-            task=SingleLabel(labels) if row.thresholds is None else MultiLabel(labels, row.thresholds),
             last_answer=row.last_answer,
         )
 
 
 @dataclass(frozen=True)
 class Queue:
+    """A queue of an open database. `joining` finds or creates one."""
+
     database: Database
     id: int
     name: str
 
     def reading(self) -> AbstractContextManager[Transaction]:
-        return self._turn(write=False)
+        """Open a transaction that sees one snapshot, and holds up no writer."""
+        return self._transaction(write=False)
 
     def writing(self) -> AbstractContextManager[Transaction]:
-        """Writers of a queue take turns, across threads, processes and machines. So none should compute for long."""
-        return self._turn(write=True)
+        """Open a transaction that locks the queue against other writers, on any machine. Keep it short."""
+        return self._transaction(write=True)
 
-    @contextmanager
-    def _turn(self, write: bool) -> Iterator[Transaction]:
-        with self.database.transaction(write=write) as connection:
-            yield self.begin(connection, write)
-
-    def begin(self, connection: sa.Connection, write: bool) -> Transaction:
+    def begin(self, connection: sa.Connection, *, write: bool) -> Transaction:
+        """Work on this queue in a transaction that is already open. To write is to lock the queue's row."""
         query = queues.select().where(queues.c.id == self.id)
         state = connection.execute(query.with_for_update() if write else query).one()
-        return Transaction(connection, state, connection.execute(sa.select(self.database.clock)).scalar_one())
+        now = connection.execute(sa.select(self.database.clock)).scalar_one()
+        return Transaction(connection, state, now)
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+        with self.database.transaction(write=write) as connection:
+            yield self.begin(connection, write=write)
 
 
 @contextmanager
@@ -153,23 +163,21 @@ def writing_all(database: Database) -> Iterator[list[Transaction]]:
     with database.transaction(write=True) as connection:
         database.lock_all(connection)
         found = connection.execute(sa.select(queues.c.id, queues.c.name).order_by(queues.c.id)).all()
-        yield [Queue(database, *row).begin(connection, write=True) for row in found]
+        yield [Queue(database, row.id, row.name).begin(connection, write=True) for row in found]
 
 
-def truncation_of(bundle: Bundle) -> str:
-    return f"{bundle.manifest.max_tokens} {bundle.manifest.truncation_side}"
+def on_lease(transaction: Transaction) -> Condition:
+    """Return the condition that a row of `texts` is in this queue, and that an annotator holds it."""
+    return sa.and_(texts.c.queue_id == transaction.queue_id, texts.c.held_until > transaction.now)
 
 
-def gives_logits_of(bundle: Bundle, weights: str, truncation: str | None) -> bool:
-    """Tell whether a bundle gives the logits of a stored model, whatever their calibrations."""
-    return weights == bundle.weights and truncation in (None, truncation_of(bundle))
+def not_on_lease(transaction: Transaction) -> Condition:
+    """Return the condition that nobody holds a row of `texts`, whichever queue it is in."""
+    return sa.func.coalesce(texts.c.held_until, 0) <= transaction.now
 
 
-def on_lease(turn: Transaction) -> sa.ColumnElement[bool]:
-    return sa.and_(texts.c.queue_id == turn.queue_id, texts.c.held_until > turn.now)
-
-
-def text_of(row: Row) -> Text:
+def text_of(row: DbRow) -> Text:
+    """Return the text, or the pair, of a row of `texts`."""
     text: Text = row.text if row.text_pair is None else (row.text, row.text_pair)
     return text
 

@@ -1,141 +1,115 @@
 """The next texts to hand out, ranked ahead of time so that a lease costs the same whatever the size of the pool."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from affineur.active.learner import MIN_LABELS
-from affineur.active.strategies import WINDOW
-from affineur.annotation.ranking import Evidence, Memory, rank
-from affineur.annotation.store import audit, scoring
-from affineur.annotation.store.labels import CURRENT, has_label
-from affineur.annotation.store.queue import Queue, Row, Scorer, Transaction, on_lease
-from affineur.annotation.store.sample import SAMPLED
+from affineur.annotation.store.labels import LABELLED, has_label
+from affineur.annotation.store.queue import DbRow, Transaction, not_on_lease
 from affineur.annotation.store.tables import answers, shortlist, texts
+from affineur.types import Floats
 
-LENGTH = 500
-MAX_LABELLED = 10_000  # the latest ones, which the head learns from
-MAX_LEASED = 1000
-MAX_AUDITED = 2000  # the latest draws, which the head is tested on
-REFIT_LABELS = 10
-NEWS_SHARE = 0.01  # of the pool
-MAX_AGE = 60  # seconds that fewer labels or new texts than these may wait
+REFIT_LABELS = 10  # new labels that make the shortlist stale
+REFIT_SHARE = 0.01  # of the pool: so many newly scored texts do too
+MAX_AGE = 60  # seconds that fewer labels or texts than these may wait
 
 
-def free(turn: Transaction) -> int:
+@dataclass(frozen=True)
+class Shortlist:
+    """A new shortlist, and what the learner that chose it has to say."""
+
+    text_ids: list[int]  # best first
+    leased_ids: list[int]  # not chosen, but stored with the others so that a renewal brings their suggestions
+    probabilities: Floats | None = None  # [text_ids + leased_ids, labels]; None until the learner makes suggestions
+    audit_draws: int = 0  # on which the learner was tested
+    audit_right: int = 0  # where its first suggestion was the label
+
+
+def in_order(transaction: Transaction) -> sa.Select[*tuple[Any, ...]]:
+    """Select the ids of the shortlist's texts, best first. The query can take conditions on `texts`."""
+    query = sa.select(shortlist.c.text_id).join(texts).where(shortlist.c.queue_id == transaction.queue_id)
+    return query.order_by(shortlist.c.position)
+
+
+def probabilities(transaction: Transaction, text_ids: Sequence[int]) -> dict[int, dict[str, float]]:
+    """Return the learner's probability of each label, for those of these texts that it has suggestions for."""
+    return {
+        row.text_id: dict(zip(transaction.state.labels, np.frombuffer(row.chances, "<f4").tolist(), strict=True))
+        for row in transaction.rows_among(shortlist.select(), shortlist.c.text_id, text_ids)
+        if row.chances
+    }
+
+
+def count_free(transaction: Transaction) -> int:
     """Count the texts of the shortlist that nobody holds."""
-    unheld = sa.func.coalesce(texts.c.held_until, 0) <= turn.now
-    return turn.count(shortlist.join(texts), shortlist.c.queue_id == turn.queue_id, unheld)
+    in_queue = shortlist.c.queue_id == transaction.queue_id
+    return transaction.count(shortlist.join(texts), in_queue, not_on_lease(transaction))
 
 
-def labels_needed(turn: Transaction) -> int:
-    """Count the labels that are missing before the head makes suggestions. It learns from active ones only."""
-    labelled = sa.select(answers.c.id).select_from(CURRENT).where(has_label(turn))
-    if missing := MIN_LABELS - len(turn.values(labelled.limit(MIN_LABELS))):
+def labels_needed(transaction: Transaction) -> int:
+    """Count the labels that are missing before the learner makes suggestions. At least one must be an active one."""
+    labelled = sa.select(answers.c.id).select_from(LABELLED).where(has_label(transaction))
+    if missing := MIN_LABELS - len(transaction.values(labelled.limit(MIN_LABELS))):
         return missing
-    return 1 - len(turn.values(labelled.where(answers.c.origin == "active").limit(1)))
+    has_active_label = transaction.value(labelled.where(answers.c.origin == "active").limit(1)) is not None
+    return 0 if has_active_label else 1
 
 
-def suggestions_are_due(turn: Transaction) -> bool:
+def suggestions_are_due(transaction: Transaction) -> bool:
     """Tell whether annotators get no suggestion, although a new shortlist would have some."""
-    state, headless = turn.state, turn.scorer is not None and not turn.scorer.labels
-    return bool(headless and not state.suggesting and (state.unlearnt or state.unranked) and not labels_needed(turn))
+    model = transaction.model
+    if model is None or model.task.has_head or transaction.state.suggesting:
+        return False
+    return _has_news(transaction.state) and not labels_needed(transaction)
 
 
-def is_stale(turn: Transaction) -> bool:
+def is_stale(transaction: Transaction) -> bool:
     """Tell whether enough texts have been labelled, scored or handed out since the shortlist was built."""
-    state = turn.state
-    if state.unlearnt >= REFIT_LABELS or state.unranked >= max(1, NEWS_SHARE * state.pending):
+    state = transaction.state
+    if state.unlearnt >= REFIT_LABELS or state.unranked >= max(1, REFIT_SHARE * state.pending):
         return True
-    if (state.unlearnt or state.unranked) and turn.now - state.ranked_at > MAX_AGE:
+    if _has_news(state) and transaction.now - state.ranked_at > MAX_AGE:
         return True
-    return suggestions_are_due(turn) or bool(free(turn) < state.shortlisted / 2)
+    return suggestions_are_due(transaction) or bool(count_free(transaction) < state.shortlisted / 2)
 
 
-def clear(turn: Transaction) -> None:
+def clear(transaction: Transaction) -> None:
     """Drop a shortlist that was made with another model, or for other labels."""
-    turn.connection.execute(shortlist.delete().where(shortlist.c.queue_id == turn.queue_id))
-    turn.set(unranked=1, ranked_at=0, shortlisted=0, suggesting=False, learner_judged=0, learner_right=0)
+    transaction.execute(shortlist.delete().where(shortlist.c.queue_id == transaction.queue_id))
+    transaction.set(unranked=1, ranked_at=0, shortlisted=0, suggesting=False, learner_judged=0, learner_right=0)
 
 
-def rebuild(queue: Queue, rng: np.random.Generator, memory: Memory | None = None) -> Memory | None:
-    """Replace the shortlist. The head is refitted between two transactions, so leases go on meanwhile."""
-    with queue.reading() as turn:
-        if turn.scorer is None:
-            return None
-        before = turn.state
-        drawn = [row for row in audit.fair(audit.answered(turn), math.inf)[-MAX_AUDITED:] if row.logits is not None]
-        evidence = _evidence(turn, turn.scorer, [row.text_id for row in drawn], rng)
-    ranking, memory = rank(evidence, LENGTH, memory, int(rng.integers(2**32)))
-    ids = [evidence.pool[at].text_id for at in ranking.rows]
-    chances: list[bytes | None] = [None] * len(ids)
-    if ranking.chances is not None:
-        ids += [row.text_id for row in evidence.leased]  # a renewal brings their suggestions
-        chances = [row.tobytes() for row in ranking.chances.astype("<f4")]
-    guessed = zip(ranking.audit_guesses or (), drawn, strict=False)
-    right = [[guess] == evidence.labels.currents(row.labels) for guess, row in guessed]
-    with queue.writing() as turn:
-        after = turn.state
-        if (after.model_id, turn.labels) != (before.model_id, evidence.labels):
-            return None
-        unlabelled = turn.surviving(ids, texts.c.answer_id.is_(None))
-        rows = [
-            {"queue_id": queue.id, "position": position, "text_id": text_id, "chances": chances[position]}
-            for position, text_id in enumerate(ids)
-            if text_id in unlabelled
-        ]
-        clear(turn)
-        turn.insert(shortlist, rows)
-        turn.set(
-            unranked=max(0, after.unranked - before.unranked),
-            unlearnt=max(0, after.unlearnt - before.unlearnt),
-            ranked_at=turn.now,
-            shortlisted=len(unlabelled.intersection(ids[: len(ranking.rows)])),
-            suggesting=ranking.chances is not None,
-            learner_judged=len(right),
-            learner_right=sum(right),
-        )
-    return memory
-
-
-def _evidence(turn: Transaction, scorer: Scorer, audited: Sequence[int], rng: np.random.Generator) -> Evidence:
-    """Read what the head may know. Audit labels are no part of it, so that they stay a fair test."""
-    held = turn.rows(sa.select(texts.c.id, texts.c.shape).where(on_lease(turn), ~texts.c.audit).limit(MAX_LEASED))
-    active = sa.select(texts.c.id, answers.c.labels).select_from(CURRENT).where(answers.c.origin == "active")
-    latest = turn.rows(active.where(has_label(turn)).order_by(texts.c.answer_id.desc()).limit(MAX_LABELLED))
-    said = {row.id: turn.labels.currents(row.labels) for row in latest}
-    firsts = {row.shape: row.id for row in reversed(_window(turn, rng))}  # one text of each template
-    for row in held:
-        firsts.pop(row.shape, None)
-    pool, leased, labelled = (
-        list(scoring.load(turn, ids).values()) for ids in (sorted(firsts.values()), [r.id for r in held], [*said])
-    )
-    tested = scoring.load(turn, audited)
-    return Evidence(
-        scorer=scorer,
-        labels=turn.labels,
-        pool=pool,
-        leased=leased,
-        labelled=labelled,
-        answers=[said[row.text_id] for row in labelled],
-        audit=[tested[text_id] for text_id in audited],
-        suggest=not labels_needed(turn),
+def replace(transaction: Transaction, new: Shortlist, state_when_read: DbRow) -> None:
+    """Store a shortlist, less the texts that have been labelled or deleted since its inputs were read."""
+    text_ids = [*new.text_ids, *new.leased_ids]
+    unlabelled = transaction.existing(text_ids, texts.c.answer_id.is_(None))
+    encoded = None if new.probabilities is None else new.probabilities.astype("<f4")
+    rows = [
+        {
+            "queue_id": transaction.queue_id,
+            "position": position,
+            "text_id": text_id,
+            "chances": None if encoded is None else encoded[position].tobytes(),
+        }
+        for position, text_id in enumerate(text_ids)
+        if text_id in unlabelled
+    ]
+    transaction.execute(shortlist.delete().where(shortlist.c.queue_id == transaction.queue_id))
+    transaction.insert(shortlist, rows)
+    transaction.set(
+        unranked=max(0, transaction.state.unranked - state_when_read.unranked),
+        unlearnt=max(0, transaction.state.unlearnt - state_when_read.unlearnt),
+        ranked_at=transaction.now,
+        shortlisted=len(unlabelled.intersection(new.text_ids)),
+        suggesting=new.probabilities is not None,
+        learner_judged=new.audit_draws,
+        learner_right=new.audit_right,
     )
 
 
-def _window(turn: Transaction, rng: np.random.Generator) -> Sequence[Row]:
-    """Return the unlabelled texts that the head ranks: all those of a small pool.
-
-    Of a large one, half are the most ambiguous to the model. The others change every time, for the head doubts texts
-    that the model is sure of. Digests are uniform, so their index gives a random run without a scan.
-    """
-    ambiguous = scoring.by_margin(turn, texts.c.answer_id.is_(None), ~SAMPLED)
-    if turn.state.pending <= WINDOW:
-        return turn.rows(ambiguous)
-    query = sa.select(texts.c.id, texts.c.shape, texts.c.answer_id).where(texts.c.queue_id == turn.queue_id, ~SAMPLED)
-    start, drawn = rng.bytes(16), list[Row]()
-    for side in (texts.c.digest >= start, texts.c.digest < start):
-        drawn += turn.rows(query.where(side).order_by(texts.c.digest).limit(WINDOW // 2 - len(drawn)))
-    return [*turn.rows(ambiguous.limit(WINDOW // 2)), *(row for row in drawn if row.answer_id is None)]
+def _has_news(state: DbRow) -> bool:
+    return bool(state.unlearnt or state.unranked)

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from affineur.annotation.store.dialect import LOCK_SECONDS, create_engine
+from affineur.annotation.store.dialect import LOCK_SECONDS, Dialect, create_engine
 from affineur.annotation.store.sqlite_scrubber import Scrubber
 
 # On macOS, only `fullfsync` makes the drive write out its cache.
 WRITER_SETTINGS = ("synchronous = FULL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON")
 
 
-class SQLite:
+class SQLite(Dialect):
+    """A file with a write-ahead log. If it does not exist, a writer creates it, readable by its owner only."""
+
     clock = "(julianday('now') - 2440587.5) * 86400"
 
     def __init__(self, path: Path, read_only: bool) -> None:
@@ -34,6 +36,7 @@ class SQLite:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
+        """Commit when the block ends. A writer takes the file's lock at the start, so it cannot deadlock later."""
         with self._engine.connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -43,9 +46,11 @@ class SQLite:
         """SQLite has one writer at a time anyway."""
 
     def scrub(self) -> str | None:
+        """Rewrite the file and empty its log, or say why that has to wait."""
         return self._scrubber.scrub()
 
     def close(self) -> None:
+        """Stop scrubbing, and close every connection."""
         self._scrubber.stop()
         self._engine.dispose()
 
@@ -53,13 +58,13 @@ class SQLite:
         uri = f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
         connection = sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         if not self._read_only:
-            _use_log(connection)
+            _use_write_ahead_log(connection)
             for setting in WRITER_SETTINGS:
                 connection.execute(f"PRAGMA {setting}")
         return connection
 
 
-def _use_log(connection: sqlite3.Connection) -> None:
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """Switch to write-ahead logging. When two processes do so at once, SQLite fails one without waiting."""
     for pause in (0.01, 0.1, 1, 0):
         try:

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class Scrubber:
+    """Scrubs one file: at once on request, and in a thread when an earlier scrub could not finish."""
+
     def __init__(self, path: Path, connect: Callable[[], sqlite3.Connection]) -> None:
         self._path = path
         self._connect = connect
@@ -41,6 +43,7 @@ class Scrubber:
         self._rest_until = 0.0
 
     def start(self) -> None:
+        """Start watching for scrubs that are due, whichever process requested them."""
         self._thread.start()
 
     def stop(self) -> None:
@@ -50,14 +53,14 @@ class Scrubber:
             self._thread.join(STOP_SECONDS)
 
     def scrub(self) -> str | None:
-        """Return None once the bytes are gone, or else say why they remain."""
+        """Request a scrub and attempt it. Return None if the bytes are gone, or else say why they remain."""
         try:
             with closing(self._connect()) as connection:
                 connection.execute(f"PRAGMA user_version = {1 + secrets.randbits(30)}")
                 obstacle = self._attempt(connection, READER_SECONDS)
         except sqlite3.DatabaseError as error:
             return (
-                f"Erased bytes remain in {self._path}, which cannot be rewritten: {error}. Mend that, and erase again."
+                f"Erased bytes remain in {self._path}, which cannot be rewritten: {error}. Fix that, and erase again."
             )
         if obstacle is None:
             return None
@@ -83,7 +86,8 @@ class Scrubber:
         """Do the scrub that is due, or return what stands in its way."""
         reading = "something else, such as a backup, is reading it"
         with self._lock:
-            if (rest := self._rest_until - time.monotonic()) > REST_WAIT_SECONDS:
+            rest = self._rest_until - time.monotonic()
+            if rest > REST_WAIT_SECONDS:
                 return "it is large, and has just been rewritten"
             self._stopping.wait(rest)
             mark = _mark(connection)
@@ -134,4 +138,4 @@ def _empty_log(connection: sqlite3.Connection, reader_seconds: float) -> bool:
         connection.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
         if not busy or time.monotonic() >= deadline:
             return not busy
-        time.sleep(3 * CHECKPOINT_SECONDS)  # the writers' turn
+        time.sleep(3 * CHECKPOINT_SECONDS)  # lets the writers in

@@ -57,7 +57,7 @@ queues = Table(
     _required("learner_right", BigInteger, default=0),
     Column("leader", Text),  # the replica that does the background work
     _required("led_until", Double, default=0),
-    _required("seen", BigInteger, default=0),
+    _required("seen", BigInteger, default=0),  # this and the next two count the traffic under --collect
     _required("dropped", BigInteger, default=0),
     _required("evicted", BigInteger, default=0),
 )
@@ -79,17 +79,18 @@ models = Table(
     _required("last_answer", BigInteger, default=0),  # when these weights joined: later answers cannot have trained it
 )
 
+# Each distinct text, once.
 texts = Table(
     "texts",
     metadata,
     Column("id", Id, primary_key=True),
     _child_of("queue"),
     _required("digest", LargeBinary),
-    _required("shape", BigInteger),
+    _required("shape", BigInteger),  # its `template_hash`
     _required("item", Text),  # the id under which it is handed out
     _required("text", Text),
     Column("text_pair", Text),
-    _required("collected", Boolean),
+    _required("collected", Boolean),  # from live traffic and never added, so it may be evicted
     _required("added_at", Double),
     _required("audit", Boolean, default=False),  # it has been handed out as an audit text
     Column("holder", Text),
@@ -102,6 +103,7 @@ texts = Table(
     sqlite_autoincrement=True,  # `scored_to` relies on ids never being used again
 )
 
+# The ids under which a text has arrived.
 items = Table(
     "items",
     metadata,
@@ -112,6 +114,7 @@ items = Table(
     Index("items_by_text", "text_id"),
 )
 
+# What a model made of each text.
 scores = Table(
     "scores",
     metadata,
@@ -127,6 +130,7 @@ scores = Table(
 # Texts that a model could not score.
 failures = Table("failures", metadata, _child_of("text", primary_key=True), _child_of("model"))
 
+# Who has been handed each text, now or before.
 handouts = Table(
     "handouts",
     metadata,
@@ -135,13 +139,14 @@ handouts = Table(
     _required("awaited", Boolean),  # they have neither answered nor given the text back
 )
 
+# The next texts to hand out.
 shortlist = Table(
     "shortlist",
     metadata,
     _child_of("queue", primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
     _child_of("text"),
-    Column("chances", LargeBinary),  # float32, from the head, for each of the queue's labels; null until it has learnt
+    Column("chances", LargeBinary),  # the learner's probability of each label, in float32; null until it suggests
     Index("shortlist_by_text", "text_id"),
 )
 
@@ -152,14 +157,15 @@ draws = Table(
     Column("id", Id, primary_key=True),
     _child_of("queue"),
     _child_of("text"),
-    _required("key", Double),
-    _required("taken", Boolean, default=False),  # its turn has come, so it counts in the estimates
+    _required("key", Double),  # random; the lowest are handed out first
+    _required("taken", Boolean, default=False),  # a lease has reached its key, so it counts in the estimates
     _required("at", Double),
     _required("added", Boolean),  # rather than classified
     Index("draws_by_key", "queue_id", "key"),
     Index("draws_by_text", "text_id"),
 )
 
+# Every label and skip, including those that were corrected or withdrawn.
 answers = Table(
     "answers",
     metadata,
@@ -169,7 +175,7 @@ answers = Table(
     _required("kind", Text),
     _required("labels", JSON),
     _required("origin", Text),
-    Column("source", Text),
+    Column("source", Text),  # the annotation of another tool that it mirrors
     _required("at", Double),
     _required("withdrawn", Boolean, default=False),
     _required("late", Boolean, default=False),  # somebody else had labelled the text while it was in hand

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 from affineur.annotation.options import MAX_LEASE, MAX_METADATA
-from affineur.annotation.records import Answer, Item, Lease, Origin, PastAnswer, Renewal, Stats, storage_fault
+from affineur.annotation.records import Answer, Item, Lease, Origin, PastAnswer, Renewal, Stats, storage_problem
 from affineur.api.bodies import JsonRoute, StrictRequest
 from affineur.api.errors import BODY_ERRORS, documented
 from affineur.api.fields import EXAMPLES, Name, Pair, TextOrPair, TextsRequest, TopK, plain_texts
@@ -32,7 +32,7 @@ class NewItem(Pair):
 
     @model_validator(mode="after")
     def _storable(self) -> Self:
-        if problem := storage_fault(self.as_text()):
+        if problem := storage_problem(self.as_text()):
             raise ValueError(f"The text {problem}")
         if self.metadata and len(as_json(self.metadata)) > MAX_METADATA:
             raise ValueError(f"The metadata is over {MAX_METADATA:,} characters of JSON")
@@ -172,7 +172,7 @@ class LabelsResponse(BaseModel):
 def label(request: Request, body: LabelsRequest) -> LabelsResponse:
     """Label, correct, skip or undo: all of them, or none. Sending them again changes nothing."""
     answers = [given.as_answer() for given in body.labels]
-    queue = service_of(request).queue_worker.open_last()  # even if the served model can join no queue
+    queue = service_of(request).queue_worker.open_or_previous()  # even if the served model can join no queue
     receipt = queue.answer(body.annotator, answers)
     return LabelsResponse(**vars(receipt), unchanged=len(answers) - receipt.recorded)
 
@@ -220,7 +220,7 @@ class ErasuresResponse(BaseModel):
 @needs("admin")
 def erase(request: Request, body: ErasuresRequest) -> ErasuresResponse:
     """Delete texts from every queue, with their copies, vectors, labels and history."""
-    queue = service_of(request).queue_worker.open_last()  # even if the served model can join no queue
+    queue = service_of(request).queue_worker.open_or_previous()  # even if the served model can join no queue
     erased, remains = queue.erase(body.ids, plain_texts(body.texts))
     return ErasuresResponse(erased=erased, remains=remains)
 

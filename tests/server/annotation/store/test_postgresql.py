@@ -147,10 +147,10 @@ def test_a_write_that_a_freeze_cuts_short_fails_and_stores_nothing(db, relay):
         queue = joining.find(database, create=True)
 
         def add_across_the_freeze():
-            with queue.writing() as turn:
-                intake.add(turn, [Item("avant", "a")])
+            with queue.writing() as transaction:
+                intake.add(transaction, [Item("avant", "a")])
                 relay.freeze()
-                turn.insert(tables.items, [{"queue_id": queue.id, "id": id_, "text_id": 1} for id_ in "bc"])
+                transaction.insert(tables.items, [{"queue_id": queue.id, "id": id_, "text_id": 1} for id_ in "bc"])
 
         with pytest.raises(UnavailableError, match="stopped answering"):
             add_across_the_freeze()
@@ -183,8 +183,8 @@ def test_closing_ends_the_wait_of_other_threads(db):
 def test_time_outs_hold_in_each_transaction_and_leak_to_no_other_client_of_pgbouncer(db, tmp_path):
     with pgbouncer(db, tmp_path) as url, closing(Database(locate(url))) as database:
         queue = joining.find(database, create=True)
-        with queue.writing() as turn:
-            intake.add(turn, [Item("merci", "a")])
+        with queue.writing() as transaction:
+            intake.add(transaction, [Item("merci", "a")])
         with psycopg.connect(url, autocommit=True) as other:
             for setting in ("lock_timeout", "idle_in_transaction_session_timeout"):
                 assert other.execute(f"SHOW {setting}").fetchone() == ("0",)
@@ -198,10 +198,10 @@ def test_an_erased_text_leaves_the_planners_statistics(db):
     shown = "SELECT count(*) FROM pg_stats WHERE schemaname = current_schema AND histogram_bounds::text ~ 'Vasseur'"
     with closing(Database(locate(db))) as database:
         queue = joining.find(database, create=True)
-        with queue.writing() as turn:
-            intake.add(turn, [Item(name, name) for name in ("Dupont", "Martin", "Vasseur")])
-            turn.connection.execute(sa.text("ANALYZE texts, items"))  # as autovacuum does
-            turn.connection.execute(tables.texts.delete().where(tables.texts.c.text == "Vasseur"))
+        with queue.writing() as transaction:
+            intake.add(transaction, [Item(name, name) for name in ("Dupont", "Martin", "Vasseur")])
+            transaction.execute(sa.text("ANALYZE texts, items"))  # as autovacuum does
+            transaction.execute(tables.texts.delete().where(tables.texts.c.text == "Vasseur"))
         assert ask(database, shown) == 3  # the text, and its id in two tables
         assert "write-ahead log" in database.scrub()
         assert ask(database, shown) == 0

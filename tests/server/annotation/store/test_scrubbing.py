@@ -23,18 +23,18 @@ def text(number):
 def fill(database):
     """Add texts, then make most of their rows grow, as labelling does. SQLite then moves them between pages."""
     queue = joining.find(database, create=True)
-    with queue.writing() as turn:
+    with queue.writing() as transaction:
         intake.add(
-            turn, [Item(text(n), f"Ticket-{n:04}-secret", {"de": f"Client-{n:04}-secret"}) for n in range(COUNT)]
+            transaction, [Item(text(n), f"Ticket-{n:04}-secret", {"de": f"Client-{n:04}-secret"}) for n in range(COUNT)]
         )
         for id_ in sorted(random.Random(0).sample(range(1, COUNT + 1), 2500), reverse=True):
-            turn.update_texts([id_], holder="ana" * 50, held_until=turn.now)
+            transaction.update_texts([id_], holder="ana" * 50, held_until=transaction.now)
     return queue
 
 
 def delete(queue, numbers):
-    with queue.writing() as turn:
-        turn.connection.execute(tables.texts.delete().where(tables.texts.c.text.in_(map(text, numbers))))
+    with queue.writing() as transaction:
+        transaction.execute(tables.texts.delete().where(tables.texts.c.text.in_(map(text, numbers))))
 
 
 def stored_bytes(path):
@@ -77,8 +77,8 @@ def test_no_byte_of_an_erased_text_remains(queue, path):
     assert traces(path, erased), "deleting alone must leave stale copies, or this proves nothing"
     assert queue.database.scrub() is None
     assert traces(path, range(COUNT)) == set(range(COUNT)) - set(erased)
-    with queue.reading() as turn:
-        assert turn.values(sa.text("PRAGMA integrity_check")) == ["ok"]
+    with queue.reading() as transaction:
+        assert transaction.values(sa.text("PRAGMA integrity_check")) == ["ok"]
 
 
 def test_labelling_goes_on_behind_a_backup_and_the_bytes_go_after_it(queue, path):
@@ -126,6 +126,6 @@ def test_an_erasure_during_a_rewrite_is_not_forgotten(queue, path, monkeypatch):
 
 
 def test_commits_reach_the_drive_on_macos_too(queue):
-    with queue.writing() as turn:
-        assert turn.values(sa.text("PRAGMA fullfsync")) == [1]
-        assert turn.values(sa.text("PRAGMA synchronous")) == [2]  # FULL
+    with queue.writing() as transaction:
+        assert transaction.values(sa.text("PRAGMA fullfsync")) == [1]
+        assert transaction.values(sa.text("PRAGMA synchronous")) == [2]  # FULL

@@ -10,17 +10,19 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from affineur.annotation.options import locate, shown
+from affineur.annotation.options import display_name, locate
 from affineur.annotation.store import scoring, tables
 from affineur.annotation.store.database import Database
 from affineur.errors import InputError, NotFoundError
 from tests import queues, support
-from tests.queues import add, labelled, lease, served, settle, stats
+from tests.queues import add, labelled, lease, queue_service, settle, stats
 
 
 def test_processes_that_start_together_migrate_once_to_the_declared_tables(db):
-    code = "import sys; from affineur.annotation import database, options; input(); "
-    code += "database.Database(options.locate(sys.argv[1]))"
+    code = (
+        "import sys; from affineur.annotation.options import locate; "
+        "from affineur.annotation.store.database import Database; input(); Database(locate(sys.argv[1]))"
+    )
     starters = [subprocess.Popen([sys.executable, "-c", code, db], stdin=subprocess.PIPE) for _ in range(3)]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda starter: starter.communicate(b"\n"), starters))
@@ -37,8 +39,8 @@ def test_reading_creates_nothing(db, tmp_path):
 
 
 def test_a_newer_schema_stops_the_queue_and_not_classification(client):
-    with served(client).queue.writing() as turn:
-        turn.connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    with queue_service(client).queue.writing() as transaction:
+        transaction.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
     response = client.get("/v1/queue/stats")
     assert response.status_code == 503
     assert "Upgrade" in response.json()["detail"]
@@ -54,7 +56,7 @@ def test_a_new_model_scores_the_pool_again_and_versions_are_never_mixed(bundle, 
         model = new.service.classifier
         assert (stats(new)["unscored"], stats(new)["model"], len(labelled(new))) == (600, model.version, 1)
         add(old, ["Un texte que note l’ancien modèle"], "late")
-        assert not served(old).work()
+        assert not queue_service(old).work()
         assert stats(new)["unscored"] == 601
         for item in lease(new, k=30):  # part of the pool has been scored by now
             if item["top"]:
@@ -66,8 +68,8 @@ def test_a_new_model_scores_the_pool_again_and_versions_are_never_mixed(bundle, 
         assert 0 < stats(restarted)["unscored"] < 601
         settle(restarted)
         assert stats(restarted)["unscored"] == 0
-        with served(restarted).queue.reading() as turn:
-            [row] = scoring.load(turn, [turn.texts_by_id(["T-5"])["T-5"].id]).values()
+        with queue_service(restarted).queue.reading() as transaction:
+            [row] = scoring.load(transaction, [transaction.texts_by_id(["T-5"])["T-5"].id]).values()
         expected = restarted.service.classifier.embed([texts[5]])
         assert len(row.vector) == 2 * expected.size
         np.testing.assert_allclose(scoring.read_vectors([row.vector]), expected, atol=0.01)
@@ -104,4 +106,4 @@ def test_the_default_database_does_not_depend_on_the_working_directory(tmp_path,
 
 @pytest.mark.parametrize("url", ["u:hunter2@h:5/d", "u:hun@ter?2@h:5/d", "h:5/d?user=u&password=hun@ter2"])
 def test_a_databases_name_holds_no_password(url):
-    assert shown(locate(f"postgres://{url}")) == "postgresql://h:5/d"
+    assert display_name(locate(f"postgres://{url}")) == "postgresql://h:5/d"

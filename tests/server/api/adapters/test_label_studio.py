@@ -134,7 +134,7 @@ def test_labels_whose_source_names_no_task_are_withdrawn_too(client):
     for number in (1, 2, 3):  # as version 0.1.0 stored them
         item = Item(f"Texte {number}", f"T-{number}", {"label_studio": {"project": 4, "task": 10 + number}})
         answer = Answer(item.id, "label", ("compte",), f"label-studio/4//{number}")
-        queues.served(client).mirror(f"label-studio:{number}", item, answer)
+        queues.queue_service(client).mirror(f"label-studio:{number}", item, answer)
     event(client, "TASKS_DELETED", task=11)
     event(client, "ANNOTATIONS_DELETED", 2)
     assert [row["id"] for row in queues.labelled(client)] == ["T-3"]

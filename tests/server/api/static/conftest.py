@@ -23,7 +23,7 @@ def browser():
 @contextmanager
 def serving_with_labels(bundle, added, folder):
     db = str(folder / "queue.db")
-    with queues.application(bundle, db) as local, queues.served(local).queue.writing() as turn:
+    with queues.application(bundle, db) as local, queues.queue_service(local).queue.writing() as turn:
         turn.set(labels=[*turn.state.labels, *added])
     with support.serving(bundle, "--db", db, scratch=folder) as client:
         yield client

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, Field, model_validator
 
-from affineur.annotation.records import Answer, Item, Kind, digest, storage_fault
+from affineur.annotation.records import Answer, Item, Kind, digest, storage_problem
 from affineur.api.adapters.label_studio.config import Control, find_control
 from affineur.api.fields import Name
 from affineur.console import plural
@@ -114,7 +114,7 @@ def _record_all(
         text = control.text(task.data)
         if text is None:
             problems.append(f"The text of task {task.id} is missing")
-        elif problem := storage_fault(text):
+        elif problem := storage_problem(text):
             problems.append(f"The text of task {task.id} {problem}")
         else:
             labels = _labels(control, annotation, multi_label)

@@ -12,6 +12,7 @@ Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
+    """Add the new columns and tables, and fill them from what schema 0001 recorded."""
     _add_columns()
     _create_tables()
     _describe_models()
