@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.dummy import DummyClassifier
@@ -11,27 +11,37 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.parallel import Parallel, delayed
 
-from affineur.active import learner
+from affineur.active.learner import INVERSE_PENALTY, Features, fit_pca, refit, shortlist
 from affineur.active.strategies import STRATEGIES, Pool, Strategy, check_request, select
-from affineur.console import progress_bar
+from affineur.console import plural, progress_bar
 from affineur.errors import InputError
 from affineur.tasks import entropies, top_margins
 from affineur.types import Floats, Ints
-from affineur_bench.simulation.tasks import Task
+from affineur_bench.simulation.datasets import Dataset
 
 QUEUE = "queue"
-"""The annotation queue's own policy, with its own head. The classifier under study then only keeps the score."""
+"""The annotation queue's strategy, which has its own learner. The classifier under study then only keeps the score."""
 
 _BY_NAME: dict[str, Strategy] = {strategy: strategy for strategy in STRATEGIES}
 
 
-@dataclass(frozen=True)
-class Plan:
-    strategies: tuple[str, ...]  # with "random" among them
+@dataclass(frozen=True, kw_only=True)
+class StudyPlan:
+    """The options of a study. Building one that makes no sense raises an `InputError`.
+
+    Attributes:
+        strategies: Those to compare, with "random" among them.
+        batch: The texts that are labelled between two fits.
+        budget: The labels at which to stop, unless the pool runs out first.
+        seeds: How many times each strategy is replayed.
+        classifier: The model that is refitted and scored after each batch, the same for every strategy.
+    """
+
+    strategies: tuple[str, ...]
     batch: int
     budget: int
     seeds: int = 20
-    classifier: str = "logistic"  # or "forest"
+    classifier: Literal["logistic", "forest"] = "logistic"
 
     def __post_init__(self) -> None:
         for name in self.strategies:
@@ -44,81 +54,104 @@ class Plan:
         if self.budget <= self.batch:
             raise InputError(f"The first batch is random: --budget must be more than --batch, which is {self.batch}.")
 
-    def budgets(self, task: Task) -> list[int]:
+    def budgets(self, dataset: Dataset) -> list[int]:
         """Return the number of labels after each batch."""
-        if task.pool_rows <= self.batch:
-            raise InputError(f"The pool has {task.pool_rows} texts, which one batch exhausts. Give a smaller --batch.")
-        last = min(self.budget, task.pool_rows)
+        if dataset.pool_rows <= self.batch:
+            pool = plural(dataset.pool_rows, "text")
+            raise InputError(f"The pool has {pool}, which one batch exhausts. Give a smaller --batch.")
+        last = min(self.budget, dataset.pool_rows)
         return [*range(self.batch, last, self.batch), last]
 
 
 @dataclass(frozen=True)
 class Curves:
+    """Test accuracy against the number of labels."""
+
     budgets: list[int]
-    accuracy: dict[str, Floats]  # [seeds, budgets]
-    with_all_labels: float
+    accuracy: dict[str, Floats]  # by strategy: [seeds, budgets]
+    with_all_labels: float  # the accuracy once the whole pool is labelled
 
 
-def study(task: Task, plan: Plan, workers: int = 1) -> Curves:
-    """Replay every strategy on every seed, a seed to a process."""
-    budgets = plan.budgets(task)
-    jobs = (delayed(_one_seed)(task, plan, seed) for seed in range(plan.seeds))
+class Round(NamedTuple):
+    """Where a replay stands after a batch."""
+
+    labelled: Ints  # the data set's rows that have been labelled so far, in order
+    accuracy: float  # on the test rows
+
+
+def study(dataset: Dataset, plan: StudyPlan, workers: int = 1) -> Curves:
+    """Replay every strategy on every seed. Seeds are shared between `workers` processes, which changes no figure."""
+    budgets = plan.budgets(dataset)
+    jobs = (delayed(_one_seed)(dataset, plan, seed) for seed in range(plan.seeds))
     with progress_bar() as progress:
         running = Parallel(min(workers, plan.seeds), return_as="generator")(jobs)
-        curves, ceilings = zip(*progress.track(running, plan.seeds, description="Labelling"), strict=True)
-    accuracy = {name: np.array([seed[name] for seed in curves]) for name in plan.strategies}
-    return Curves(budgets, accuracy, float(np.mean([each for each in ceilings if each is not None])))
+        seeds = list(progress.track(running, plan.seeds, description="Labelling"))
+    accuracy = {name: np.array([curves[name] for curves, _ in seeds]) for name in plan.strategies}
+    with_all_labels = [figure for _, figure in seeds if figure is not None]
+    return Curves(budgets, accuracy, float(np.mean(with_all_labels)))
 
 
-def replay(task: Task, plan: Plan, strategy: str, seed: int) -> Iterator[tuple[Ints, float]]:
-    """Yield, after each batch, the task's rows labelled so far and the accuracy on the test rows."""
-    pool, test = task.split(seed)
-    features, targets, rng = task.features(pool), task.targets, np.random.default_rng(seed)
-    points = learner.Features(features if task.kind == "text" else learner.fit_pca(features[pool]).project(features))
-    labelled, model, head = pool[:0], None, None
-    for k in np.diff(plan.budgets(task), prepend=0).tolist():
+def replay(dataset: Dataset, plan: StudyPlan, strategy: str, seed: int) -> Iterator[Round]:
+    """Let one strategy choose batch after batch. The seed alone decides the split and the random first batch."""
+    pool, test = dataset.split(seed)
+    features = dataset.features(pool)
+    targets = dataset.targets
+    # The learner always reads principal axes, which the features of texts already are.
+    for_learner = Features(features if dataset.kind == "text" else fit_pca(features[pool]).project(features))
+    rng = np.random.default_rng(seed)
+    labelled = pool[:0]
+    model = None
+    learner = None
+    for k in np.diff(plan.budgets(dataset), prepend=0).tolist():
+        # With a single class seen so far, the model has no margins to go by.
         if model is None or strategy == "random" or (strategy != QUEUE and len(model.classes_) < 2):
-            nothing = np.zeros(len(pool))
-            picked = select(Pool(nothing, nothing), k, "random", rng)
+            unscored = np.zeros(len(pool))
+            picked = select(Pool(unscored, unscored), k, "random", rng)
         elif strategy == QUEUE:
-            head = learner.refit(points[labelled], targets[labelled], int(targets.max()) + 1, head)
-            picked = learner.shortlist(head, points[pool], k, seed=int(rng.integers(2**32)))
+            learner = refit(for_learner[labelled], targets[labelled], int(targets.max()) + 1, learner)
+            picked = shortlist(learner, for_learner[pool], k, seed=int(rng.integers(2**32)))
         else:
             unlabelled = features[pool]
-            chances = model.predict_proba(unlabelled)
-            picked = select(Pool(top_margins(chances), entropies(chances), unlabelled), k, _BY_NAME[strategy], rng)
-        labelled, pool = np.concatenate([labelled, pool[picked]]), np.delete(pool, picked)
-        model = _fit(task, plan, features[labelled], targets[labelled], seed, model)
-        yield labelled, _accuracy(model, features[test], targets[test])
+            probabilities = model.predict_proba(unlabelled)
+            scored = Pool(top_margins(probabilities), entropies(probabilities), unlabelled)
+            picked = select(scored, k, _BY_NAME[strategy], rng)
+        labelled = np.concatenate([labelled, pool[picked]])
+        pool = np.delete(pool, picked)
+        model = _classifier(dataset, plan, targets[labelled], seed=seed, previous=model)
+        _fit(model, features[labelled], targets[labelled])
+        yield Round(labelled, _accuracy(model, features[test], targets[test]))
 
 
-def _one_seed(task: Task, plan: Plan, seed: int) -> tuple[dict[str, list[float]], float | None]:
+def _one_seed(dataset: Dataset, plan: StudyPlan, seed: int) -> tuple[dict[str, list[float]], float | None]:
     """Return each strategy's curve and, for a split not seen before, the accuracy with the whole pool labelled."""
-    curves = {name: [accuracy for _, accuracy in replay(task, plan, name, seed)] for name in plan.strategies}
-    if task.test_rows and seed:
+    curves = {name: [each.accuracy for each in replay(dataset, plan, name, seed)] for name in plan.strategies}
+    if dataset.test_rows and seed:
         return curves, None
-    pool, test = task.split(seed)
-    features = task.features(pool)
-    model = _fit(task, plan, features[pool], task.targets[pool], seed)
-    return curves, _accuracy(model, features[test], task.targets[test])
+    pool, test = dataset.split(seed)
+    features = dataset.features(pool)
+    model = _classifier(dataset, plan, dataset.targets[pool], seed=seed)
+    _fit(model, features[pool], dataset.targets[pool])
+    return curves, _accuracy(model, features[test], dataset.targets[test])
 
 
-def _fit(task: Task, plan: Plan, features: Floats, targets: Ints, seed: int, previous: Any = None) -> Any:
-    """Fit the classifier that every strategy shares."""
+def _classifier(dataset: Dataset, plan: StudyPlan, targets: Ints, *, seed: int, previous: Any = None) -> Any:
+    """Return the classifier to fit on these targets. On texts it is `previous` if that can serve as a warm start."""
     classes = len(np.unique(targets))
     if classes < 2:
-        model = DummyClassifier()
-    elif plan.classifier == "forest":
-        model = RandomForestClassifier(random_state=seed)
-    elif task.kind != "text":
-        model = LogisticRegression(max_iter=1000)
-    elif previous is not None and len(previous.classes_) == classes:
-        model = previous
-    else:
-        model = LogisticRegression(C=learner.INVERSE_PENALTY, max_iter=1000, warm_start=True)
+        return DummyClassifier()
+    if plan.classifier == "forest":
+        return RandomForestClassifier(random_state=seed)
+    if dataset.kind != "text":
+        return LogisticRegression(max_iter=1000)
+    if previous is not None and len(previous.classes_) == classes:
+        return previous
+    return LogisticRegression(C=INVERSE_PENALTY, max_iter=1000, warm_start=True)
+
+
+def _fit(model: Any, features: Floats, targets: Ints) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # normal with a first batch
-        return model.fit(features, targets)
+        model.fit(features, targets)
 
 
 def _accuracy(model: Any, features: Floats, targets: Ints) -> float:

@@ -1,9 +1,9 @@
-"""`affineur simulate`"""
+"""`affineur simulate`: the options and the output. The study is in `affineur_bench.simulation`."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import typer
 
@@ -18,8 +18,15 @@ from affineur.cli.options import (
 )
 from affineur.errors import InputError
 
-ON_TEXTS = ("queue", "margin-cluster", "margin", "margin-diversity")
-ON_DATASETS = ("margin-diversity", "margin", "entropy", "diversity")
+
+class _Defaults(NamedTuple):
+    strategies: tuple[str, ...]
+    batch: int
+    budget: int
+
+
+ON_TEXTS = _Defaults(("queue", "margin-cluster", "margin", "margin-diversity"), batch=50, budget=2000)
+ON_DATASETS = _Defaults(("margin-diversity", "margin", "entropy", "diversity"), batch=10, budget=200)
 
 
 def simulate(
@@ -59,19 +66,27 @@ def simulate(
 
         plot.parent.mkdir(parents=True, exist_ok=True)
     from affineur.engine.cpu import available_threads
-    from affineur_bench.simulation import tasks
+    from affineur_bench.simulation import datasets
     from affineur_bench.simulation.findings import conclude, describe
-    from affineur_bench.simulation.replay import Plan, study
+    from affineur_bench.simulation.replay import StudyPlan, study
     from affineur_export.demo import BASE
 
-    names = tuple(dict.fromkeys(("random", *(strategy or (ON_TEXTS if file else ON_DATASETS)))))
-    plan = Plan(names, batch or (50 if file else 10), budget or (2000 if file else 200), seeds, classifier)
+    defaults = ON_TEXTS if file else ON_DATASETS
+    strategies = ["random", *(strategy or defaults.strategies)]
+    plan = StudyPlan(
+        strategies=tuple(dict.fromkeys(strategies)),
+        batch=batch or defaults.batch,
+        budget=budget or defaults.budget,
+        seeds=seeds,
+        classifier=classifier,
+    )
     if file:
-        examples, test_rows = tasks.read(file, test, columns(text_column, pair_column, label_column))
-        task = tasks.from_texts(file, examples, test_rows, model or BASE, threads)
+        examples, test_rows = datasets.read(file, test, columns(text_column, pair_column, label_column))
+        data = datasets.from_texts(file, examples, test_rows=test_rows, model=model or BASE, threads=threads)
     else:
-        task = tasks.built_in(str(dataset))
-    findings = conclude(task.name, study(task, plan, threads or available_threads()), seconds_per_label)
+        data = datasets.built_in(str(dataset))
+    curves = study(data, plan, workers=threads or available_threads())
+    findings = conclude(data.name, curves, seconds_per_label)
     print(json.dumps(asdict(findings), ensure_ascii=False) if as_json else describe(findings))
     if plot:
         save_plot([findings], plot)

@@ -46,7 +46,7 @@ def test_labels_that_random_did_not_need_are_not_savings():
 
 
 def test_the_verdict_says_when_the_winner_is_not_the_queue():
-    assert "own policy does not beat random" in findings(queue=RANDOM, margin=[0.5, 0.7, 0.8, 0.9]).verdict
+    assert "own strategy does not beat random" in findings(queue=RANDOM, margin=[0.5, 0.7, 0.8, 0.9]).verdict
 
 
 def test_too_few_seeds_give_no_verdict():

@@ -10,8 +10,8 @@ from affineur.active.strategies import STRATEGIES
 from affineur.cli import app
 from affineur.errors import InputError
 from affineur.types import Columns
-from affineur_bench.simulation import fine_tune, tasks
-from affineur_bench.simulation.replay import Plan, replay, study
+from affineur_bench.simulation import datasets, fine_tune
+from affineur_bench.simulation.replay import StudyPlan, replay, study
 from tests import support
 
 EVERY = ("queue", *STRATEGIES)
@@ -23,7 +23,7 @@ def simulate(*arguments):
 
 @pytest.fixture(scope="module")
 def digits():
-    return tasks.built_in("digits")
+    return datasets.built_in("digits")
 
 
 def test_the_reference_study_is_reproduced():
@@ -41,22 +41,23 @@ def test_the_reference_study_is_reproduced():
 @pytest.mark.parametrize("strategy", EVERY)
 def test_strategies_share_their_start_and_see_only_the_labels_they_ask_for(digits, strategy):
     pool, test = digits.split(1)
-    task = replace(
+    dataset = replace(
         digits, vectors=digits.vectors[[*pool, *test]], targets=digits.targets[[*pool, *test]], test_rows=540
     )
-    plan = Plan(EVERY, batch=15, budget=40)
-    (first, _), _, (rows, _) = replay(task, plan, strategy, seed=1)
+    plan = StudyPlan(strategies=EVERY, batch=15, budget=40)
+    (first, _), _, (rows, _) = replay(dataset, plan, strategy, seed=1)
     assert first.tolist() == np.random.default_rng(1).choice(len(pool), 15, replace=False).tolist()
     assert len(set(rows)) == 40
     assert rows.max() < len(pool)
-    hidden = np.zeros_like(task.targets)
-    hidden[rows], hidden[-1] = task.targets[rows], 9
-    *_, (again, _) = replay(replace(task, targets=hidden), plan, strategy, seed=1)
+    hidden = np.zeros_like(dataset.targets)
+    hidden[rows] = dataset.targets[rows]
+    hidden[-1] = 9  # a test row, so that the number of classes stays the same
+    *_, (again, _) = replay(replace(dataset, targets=hidden), plan, strategy, seed=1)
     assert again.tolist() == rows.tolist()
 
 
 def test_processes_change_no_figure(digits):
-    plan = Plan(("random", "margin"), batch=10, budget=20, seeds=2, classifier="forest")
+    plan = StudyPlan(strategies=("random", "margin"), batch=10, budget=20, seeds=2, classifier="forest")
     np.testing.assert_equal(study(digits, plan, workers=2).accuracy, study(digits, plan, workers=1).accuracy)
 
 
@@ -79,7 +80,7 @@ def test_a_file_is_studied_with_a_bundle_up_to_its_last_text(headless_bundle, tm
 def test_no_text_is_in_the_pool_twice_or_on_both_sides(tmp_path):
     rows = support.tickets()[:100]
     file = support.write_csv(tmp_path / "t.csv", [*rows, (rows[0][0].upper(), rows[0][1])])
-    examples, test_rows = tasks.read(file, support.write_csv(tmp_path / "test.csv", rows[90:]), Columns())
+    examples, test_rows = datasets.read(file, support.write_csv(tmp_path / "test.csv", rows[90:]), Columns())
     assert (examples.texts, test_rows) == (support.texts(100), 10)
 
 
@@ -87,7 +88,7 @@ def test_an_encoder_picks_texts_and_is_fine_tuned_on_them(base, tmp_path, capsys
     file = support.write_csv(tmp_path / "t.csv", support.tickets()[:90])
     test = support.write_csv(tmp_path / "test.csv", support.tickets()[90:150])
     fine_tune.main(file, test, str(base), labels=30, batch=10, epochs=1)
-    lines = re.findall(r"(\w+), (\d+) labels: light head ([\d.]+)%, fine-tuned", capsys.readouterr().out)
+    lines = re.findall(r"(\w+), (\d+) labels: frozen encoder ([\d.]+)%, fine-tuned", capsys.readouterr().out)
     assert [line[:2] for line in lines] == [("queue", "30"), ("random", "30"), ("random", "60")]
     assert all(float(line[2]) > 25 for line in lines)  # twice what guessing gets
 

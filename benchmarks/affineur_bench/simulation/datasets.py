@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer, load_digits
@@ -12,8 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from affineur.active.learner import fit_pca
 from affineur.bundle import MANIFEST
+from affineur.bundle.replacing import scratch_folder
 from affineur.classifier import Classifier
-from affineur.console import note, progress_bar
+from affineur.console import note, plural, progress_bar
 from affineur.errors import InputError
 from affineur.evaluation.held_out import distinct
 from affineur.files import read_examples
@@ -26,42 +26,59 @@ MIN_TEXTS = 50
 
 
 @dataclass(frozen=True)
-class Task:
+class Dataset:
+    """Labelled rows. A study hides the labels of a pool, and scores on the other rows.
+
+    Attributes:
+        name: What the findings call it.
+        vectors: [rows, hidden].
+        targets: Each row's class [rows].
+        kind: "text" for an encoder's vectors, or the name of a built-in data set.
+        test_rows: How many of the last rows are the test set. With 0, each seed draws its own.
+    """
+
     name: str
-    vectors: Floats  # [rows, hidden]
-    targets: Ints  # [rows]
-    kind: str = "text"  # or a data set's name
-    test_rows: int = 0  # the last rows, where a file fixes the test set
+    vectors: Floats
+    targets: Ints
+    kind: str = "text"
+    test_rows: int = 0
 
     @property
     def pool_rows(self) -> int:
+        """The number of rows that may be labelled."""
         return len(self.targets) - (self.test_rows or math.ceil(TEST_SHARE * len(self.targets)))
 
     def split(self, seed: int) -> tuple[Ints, Ints]:
-        """Return the rows of the pool and of the test set: 70/30, stratified where the classes allow it."""
-        rows, counts = np.arange(len(self.targets)), np.bincount(self.targets)
+        """Return the rows of the pool and of the test set. A drawn split is 70/30, and stratified if it can be."""
+        rows = np.arange(len(self.targets))
         if self.test_rows:
             return rows[: self.pool_rows], rows[self.pool_rows :]
-        strata = self.targets if counts.min() > 1 and len(counts) <= len(rows) - self.pool_rows else None
+        counts = np.bincount(self.targets)
+        every_class_on_both_sides = counts.min() > 1 and len(counts) <= len(rows) - self.pool_rows
+        strata = self.targets if every_class_on_both_sides else None
         pool, test = train_test_split(rows, test_size=TEST_SHARE, stratify=strata, random_state=seed)
         return pool, test
 
     def features(self, pool: Ints) -> Floats:
-        """Return what the classifier reads for every row. Only the pool has a say in it."""
+        """Return what the classifier reads for every row. Any scaling is fitted on the `pool` rows alone."""
         if self.kind == "text":
             return fit_pca(self.vectors[pool]).project(self.vectors)
         if self.kind == "breast-cancer":
             return np.asarray(StandardScaler().fit(self.vectors[pool]).transform(self.vectors))
-        return self.vectors / 16  # grey levels
+        return self.vectors / 16  # the digits' grey levels go up to 16
 
 
-def built_in(name: str) -> Task:
+def built_in(name: str) -> Dataset:
+    """Load scikit-learn's "digits" or "breast-cancer"."""
     vectors, targets = {"digits": load_digits, "breast-cancer": load_breast_cancer}[name](return_X_y=True)
-    return Task(name, vectors, targets, kind=name)
+    return Dataset(name, vectors, targets, kind=name)
 
 
 def read(file: Path, test: Path | None, columns: Columns) -> tuple[Examples, int]:
-    """Return the pool's rows, then the test file's, and how many those are. The pool repeats no text of either."""
+    """Return the pool's rows followed by the test file's, and the number of the latter.
+
+    The pool leaves out copies of its own texts and of the test file's. One that is too small is an `InputError`.
+    """
     given = read_examples(file, columns)
     labels = class_names(given)
     held = read_examples(test, columns, labels=labels, remembered=given.columns) if test else given.subset([])
@@ -69,26 +86,27 @@ def read(file: Path, test: Path | None, columns: Columns) -> tuple[Examples, int
     if len(pool.texts) < MIN_TEXTS or len(set(pool.labels)) < 2:
         raise InputError(
             f"A study needs at least {MIN_TEXTS} different texts outside the test file, and two labels. "
-            f"{file} has {len(pool.texts)} and {len(set(pool.labels))}."
+            f"{file} has {plural(len(pool.texts), 'text')} and {plural(len(set(pool.labels)), 'label')}."
         )
     if repeats := len(given.texts) - len(pool.texts):
-        note(f"Left out {repeats:,} rows that repeat another row{' or a test text' if test else ''}.")
+        original = "another row or of a test text" if test else "another row"
+        note(f"Left out {plural(repeats, 'copy', 'copies')} of {original}.")
     return Examples(pool.texts + held.texts, pool.labels + held.labels, given.columns), len(held.texts)
 
 
-def from_texts(file: Path, examples: Examples, test_rows: int, model: str, threads: int | None = None) -> Task:
+def from_texts(file: Path, examples: Examples, *, test_rows: int, model: str, threads: int | None = None) -> Dataset:
     """Embed what `read` returned. `model` is a bundle, or an encoder that is exported for the occasion."""
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         bundle = Path(model)
         if not (bundle / MANIFEST).is_file():
             from affineur_export.export import Options, export
 
             note(f"Exporting {model}.")
             options = Options(headless=True, texts=file, columns=examples.columns)
-            bundle = export(model, Path(scratch) / "bundle", options).path
+            bundle = export(model, scratch / "bundle", options).path
         vectors = _embed(bundle, examples.texts, threads)
     labels = sorted({label for (label,) in examples.labels})
-    return Task(file.name, vectors, SingleLabel(labels).encode(examples.labels), test_rows=test_rows)
+    return Dataset(file.name, vectors, SingleLabel(labels).encode(examples.labels), test_rows=test_rows)
 
 
 def _embed(bundle: Path, texts: list[Text], threads: int | None) -> Floats:
