@@ -1,88 +1,132 @@
-"""What the rows mean: our figures as ratios, and the model to choose for a latency budget."""
+"""What the measurements mean: our figures as ratios, and the model to choose for a latency budget."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from affineur.console import plural
 from affineur.stats.intervals import significantly_worse
 from affineur.types import Flags
-from affineur_bench.speed.results import Advice, ModelFacts, Ratio, Row
+from affineur_bench.speed.results import Advice, Measurement, ModelFacts, Ratio
 
-NAMED = ("optimum-int8", "optimum-int8-unsorted")  # what most people would deploy: always compared with
+ALWAYS_COMPARED = ("optimum-int8", "optimum-int8-unsorted")  # what most people would deploy
 
 
-def ratios(rows: Sequence[Row]) -> list[Ratio]:
-    """Divide each of our figures by the best peer's, among the rows that shared its turns."""
+def ratios(measurements: Sequence[Measurement]) -> list[Ratio]:
+    """Divide each of our figures by the best peer's, among the measurements that shared its turns."""
     groups = defaultdict(list)
-    for row in rows:
-        groups[row.model, row.section].append(row)
+    for measurement in measurements:
+        groups[measurement.model, measurement.section].append(measurement)
+    found: list[Ratio] = []
+    for group in groups.values():
+        for measurement in group:
+            if measurement.ours:
+                found += _compare(measurement, group)
+    return found
+
+
+def guard_notes(measurements: Sequence[Measurement]) -> list[str]:
+    """Return a warning for each model whose guard closed the exits, in process or in its server."""
+    models = dict.fromkeys(measurement.model for measurement in measurements if measurement.guard_tripped)
     return [
-        Ratio(ours.section, ours.model, ours.engine, *found)
-        for group in groups.values()
-        for ours in group
-        if ours.ours
-        for found in _compare(ours, group)
+        f"{model}: too many early answers differed from full depth's, so the guard closed the exits during the run. "
+        'The rows marked "guard tripped" ran partly or wholly at full depth. Export again, with texts like these.'
+        for model in models
     ]
 
 
-def _compare(ours: Row, group: list[Row]) -> Iterator[tuple[str, str, float]]:
-    peers = [row for row in group if not row.ours]
-    if ours.section == "throughput" or (ours.section == "http" and ours.route):
-        figure = "requests/s" if ours.route else "texts/s"
-        fastest = max(peers, key=_rate, default=None)
-        if fastest:
-            yield figure, f"{fastest.engine}, the fastest peer", _rate(ours) / _rate(fastest)
-        for other in group:
-            if other.engine in NAMED and other is not fastest:
-                yield figure, other.engine, _rate(ours) / _rate(other)
-            elif other.engine == ours.engine and other is not ours:
-                yield figure, "itself in process", _rate(ours) / _rate(other)
-    elif ours.section == "single":
-        for name in ("p50", "p95", "p99"):
-            read: Callable[[Row], float] = lambda row: getattr(row.latency, name)  # noqa: B023, E731
-            if read(ours) and (best := min(filter(read, peers), key=read, default=None)):
-                yield f"{name} latency", f"{best.engine}, the best peer", read(ours) / read(best)
-    elif ours.section == "ranking" and ours is not group[0]:
-        yield "time to rank", "classifying at full depth", _rate(group[0]) / _rate(ours)
-
-
-def _rate(row: Row) -> float:
-    assert row.rate
-    return row.rate.median
-
-
 def advise(
-    budget_ms: float, models: Sequence[ModelFacts], rows: Sequence[Row], right: Mapping[str, Flags | None]
+    budget_ms: float,
+    models: Sequence[ModelFacts],
+    measurements: Sequence[Measurement],
+    correct: Mapping[str, Flags | None],
 ) -> Advice:
     """Among the models that answer one text within the budget, take the fastest that is not provably less accurate.
 
-    `right` says which texts each model gets right, with its default depth. Without labels, depth stands in for that.
+    Args:
+        budget_ms: The highest p99 for one text.
+        models: Those to choose from.
+        measurements: They must include the section `single`, with each model's default depth first.
+        correct: Which texts each model gets right at its default depth, by name. With no labels they are all None,
+            and the deepest model is taken for the most accurate.
     """
-    tails = {}
+    singles = [row for row in measurements if row.section == "single" and row.ours]
+    p99 = {}
     for model in models:
-        latency = next(r.latency for r in rows if r.section == "single" and r.model == model.name and r.ours)
+        latency = next(row.latency for row in singles if row.model == model.name)
         if latency is None or latency.p99 is None:
             return Advice(budget_ms, None, f"{model.name} ran too few texts to have a p99. Raise --seconds.")
-        tails[model.name] = latency.p99
-    figures = f"p99 for one text: {', '.join(f'{name} {tail:.1f} ms' for name, tail in tails.items())}."
-    fitting = sorted((model for model in models if tails[model.name] <= budget_ms), key=lambda m: tails[m.name])
-    if len(fitting) < 2:
-        verdict = f"Only {fitting[0].name} fits" if fitting else "No model fits"
-        return Advice(budget_ms, fitting[0].name if fitting else None, f"{verdict} {budget_ms:g} ms. {figures}")
-    marks = {model.name: flags for model in fitting if (flags := right[model.name]) is not None}
-    if not marks:
+        p99[model.name] = latency.p99
+    fitting = [model for model in models if p99[model.name] <= budget_ms]
+    fitting.sort(key=lambda model: p99[model.name])
+    choice, reason = _choose(fitting, budget_ms, correct)
+    figures = ", ".join(f"{name} {milliseconds:.1f} ms" for name, milliseconds in p99.items())
+    return Advice(budget_ms, choice, f"{reason} p99 for one text: {figures}.")
+
+
+def _choose(
+    fitting: Sequence[ModelFacts], budget_ms: float, correct: Mapping[str, Flags | None]
+) -> tuple[str | None, str]:
+    """Return the name of one of the models that fit, which are given from the fastest, and the reason."""
+    if not fitting:
+        return None, f"No model fits {budget_ms:g} ms."
+    fastest = fitting[0].name
+    if len(fitting) == 1:
+        return fastest, f"Only {fastest} fits {budget_ms:g} ms."
+    judged = {model.name: flags for model in fitting if (flags := correct[model.name]) is not None}
+    if not judged:
         deepest = max(fitting, key=lambda model: model.layers).name
-        reason = "is the deepest that fits. Whether it is more accurate takes labels to say: give --data."
-        return Advice(budget_ms, deepest, f"{deepest} {reason} {figures}")
-    best = max(marks.values(), key=lambda flags: int(flags.sum()))
+        return deepest, f"{deepest} is the deepest that fits. To know whether it is more accurate, give --data."
+    best = max(judged.values(), key=lambda flags: int(flags.sum()))
     choice = next(
         name
-        for name, own in marks.items()
-        if not significantly_worse(int((best & ~own).sum()), int((own & ~best).sum()))
+        for name, own in judged.items()
+        if not significantly_worse(losses=int((best & ~own).sum()), wins=int((own & ~best).sum()))
     )
-    reason = (
-        "is the fastest, and none that fits is significantly more accurate"
-        if choice == fitting[0].name
-        else "fits, and the faster models are significantly less accurate"
-    )
-    accuracies = ", ".join(f"{name} {own.mean():.1%}" for name, own in marks.items())
-    return Advice(budget_ms, choice, f"{choice} {reason}. Accuracy on {len(best):,} texts: {accuracies}. {figures}")
+    if choice == fastest:
+        reason = f"{choice} is the fastest, and none that fits is significantly more accurate."
+    else:
+        reason = f"{choice} fits, and the faster models are significantly less accurate."
+    accuracies = ", ".join(f"{name} {own.mean():.1%}" for name, own in judged.items())
+    return choice, f"{reason} Accuracy on {plural(len(best), 'text')}: {accuracies}."
+
+
+def _compare(ours: Measurement, group: list[Measurement]) -> Iterator[Ratio]:
+    if ours.section == "throughput":
+        yield from _compare_rates(ours, group, "texts/s")
+    elif ours.section == "http" and ours.route:
+        yield from _compare_rates(ours, group, "requests/s")
+    elif ours.section == "single":
+        yield from _compare_latencies(ours, group)
+    elif ours.section == "ranking" and ours is not group[0]:
+        yield _ratio(ours, "time to rank", "classifying at full depth", _rate(group[0]) / _rate(ours))
+
+
+def _compare_rates(ours: Measurement, group: list[Measurement], figure: str) -> Iterator[Ratio]:
+    fastest = max((other for other in group if not other.ours), key=_rate, default=None)
+    if fastest:
+        yield _ratio(ours, figure, f"{fastest.engine}, the fastest peer", _rate(ours) / _rate(fastest))
+    for other in group:
+        if other.engine in ALWAYS_COMPARED and other is not fastest:
+            yield _ratio(ours, figure, other.engine, _rate(ours) / _rate(other))
+        elif other.engine == ours.engine and other is not ours:
+            against = "itself in process (guard tripped)" if other.guard_tripped else "itself in process"
+            yield _ratio(ours, figure, against, _rate(ours) / _rate(other))
+
+
+def _compare_latencies(ours: Measurement, group: list[Measurement]) -> Iterator[Ratio]:
+    for percentile in ("p50", "p95", "p99"):
+        own = getattr(ours.latency, percentile)
+        peers = {other.engine: getattr(other.latency, percentile) for other in group if not other.ours}
+        measured = [engine for engine, milliseconds in peers.items() if milliseconds]
+        if own and measured:
+            best = min(measured, key=peers.__getitem__)
+            yield _ratio(ours, f"{percentile} latency", f"{best}, the best peer", own / peers[best])
+
+
+def _ratio(ours: Measurement, figure: str, against: str, value: float) -> Ratio:
+    return Ratio(section=ours.section, model=ours.model, engine=ours.title, figure=figure, against=against, value=value)
+
+
+def _rate(measurement: Measurement) -> float:
+    assert measurement.rate
+    return measurement.rate.median

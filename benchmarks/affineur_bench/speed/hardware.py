@@ -23,6 +23,7 @@ def cpu_features() -> list[str]:
 
 
 def describe_machine(device: Device, threads: int) -> dict[str, str]:
+    """Return what a reader needs to know of this machine, as headings and values."""
     machine = {
         "CPU": _cpuinfo("model name") or platform.processor() or platform.machine(),
         "Instructions": ", ".join(cpu_features()) or "unknown",
@@ -31,11 +32,16 @@ def describe_machine(device: Device, threads: int) -> dict[str, str]:
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         "Affineur": f"{version('affineur')}, on ONNX Runtime {onnxruntime.__version__}",
     }
-    return machine | ({"GPU": gpu_name()} if device == "cuda" else {})
+    if device == "cuda":
+        machine["GPU"] = gpu_name()
+    return machine
 
 
 @cache
 def _cpuinfo(field: str) -> str:
+    """Return the first value of a field of /proc/cpuinfo, or "" if there is none. `field` is a regular expression."""
     file = Path("/proc/cpuinfo")
-    found = re.search(rf"^(?:{field})\s*: (.*)", file.read_text(), re.MULTILINE) if file.exists() else None
+    if not file.exists():
+        return ""
+    found = re.search(rf"^(?:{field})\s*: (.*)", file.read_text(), re.MULTILINE)
     return found[1] if found else ""

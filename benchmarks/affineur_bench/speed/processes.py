@@ -14,7 +14,7 @@ import psutil
 
 from affineur.errors import InferenceError
 
-PRIVATE = {
+NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
@@ -28,10 +28,20 @@ PRIVATE = {
 START_WORKER = "import sys; sys.path.append(sys.argv[1]); from engines.worker import main; main()"
 
 
-class Child:
-    """A process with a scratch folder, which holds its log. Closing it removes both."""
+class ChildProcess:
+    """A process with a scratch folder, which holds its log. Leaving its `with` block kills it and removes the folder.
 
-    def __init__(self, name: str, command: Sequence[object], threads: int, cwd: Path | None = None) -> None:
+    Args:
+        name: What messages call it.
+        command: The program and its arguments, which are turned into strings.
+        threads: The most that OpenMP may use.
+        cwd: Its working folder; by default, this process's.
+        replies: Whether its standard output is a pipe to read. Otherwise it goes to the log.
+    """
+
+    def __init__(
+        self, name: str, command: Sequence[object], threads: int, *, cwd: Path | None = None, replies: bool = False
+    ) -> None:
         self.name = name
         self._scratch = tempfile.TemporaryDirectory(prefix="affineur-bench-")
         scratch = self._scratch.name
@@ -43,16 +53,17 @@ class Child:
             self.process = subprocess.Popen(
                 list(map(str, command)),
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE if isinstance(self, Worker) else log,
+                stdout=subprocess.PIPE if replies else log,
                 stderr=log,
                 cwd=cwd,
-                env=inherited | PRIVATE | own,
+                env=inherited | NO_TELEMETRY | own,
                 text=True,
             )
         self._handle = psutil.Process(self.process.pid)
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Let the process run during the block, and suspend it afterwards."""
         self._handle.resume()
         try:
             yield
@@ -60,24 +71,28 @@ class Child:
             self.suspend()
 
     def suspend(self) -> None:
+        """Stop all its threads until its next turn."""
         with suppress(psutil.NoSuchProcess):
             self._handle.suspend()
 
-    def forget_peak(self) -> None:
+    def reset_peak(self) -> None:
+        """Start a new period for `peak_megabytes`."""
         with suppress(OSError):
             Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
     def peak_megabytes(self) -> float:
-        """Return the most resident memory since `forget_peak`. Only Linux keeps that: elsewhere, the present figure."""
+        """Return the peak resident memory since `reset_peak`. Only Linux keeps it: elsewhere, the present figure."""
         with suppress(OSError):
             if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self.process.pid}/status").read_text()):
                 return int(peak[1]) * 1024 / 1e6
         return float(self._handle.memory_info().rss) / 1e6
 
     def log(self) -> str:
+        """Return all that the process has printed."""
         return self._log.read_text(errors="replace")
 
     def fail(self, what: str) -> NoReturn:
+        """Raise an `InferenceError` that says `what` the process did, and shows the end of its log."""
         ending = "\n".join(self.log().splitlines()[-8:])
         raise InferenceError(f"{self.name} {what}. If it is a peer, --peer can leave it out. Its log ends:\n{ending}")
 
@@ -90,22 +105,28 @@ class Child:
         self._scratch.cleanup()
 
 
-class Worker(Child):
+class EngineProcess(ChildProcess):
     """A process that runs `engines.worker` under any interpreter."""
 
     def __init__(self, name: str, python: Path, threads: int) -> None:
-        super().__init__(name, [python, "-P", "-c", START_WORKER, Path(__file__).parent], threads)
+        super().__init__(name, [python, "-P", "-c", START_WORKER, Path(__file__).parent], threads, replies=True)
 
-    def send(self, command: str, *arguments: object) -> None:
+    def send(self, method: str, *arguments: object) -> None:
+        """Call a method of `EngineHost` without waiting. The process must be running, and not suspended."""
         assert self.process.stdin
         with suppress(BrokenPipeError):  # `receive` says why
-            print(json.dumps([command, arguments], default=str), file=self.process.stdin, flush=True)
+            print(json.dumps([method, arguments], default=str), file=self.process.stdin, flush=True)
 
     def receive(self) -> Any:
+        """Wait for the reply to the last request. Raise an `InferenceError` if the process has stopped."""
         assert self.process.stdout
-        return json.loads(self.process.stdout.readline() or self.fail(f"stopped (status {self.process.wait()})"))
+        line = self.process.stdout.readline()
+        if not line:
+            self.fail(f"stopped (status {self.process.wait()})")
+        return json.loads(line)
 
-    def ask(self, command: str, *arguments: object) -> Any:
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of `EngineHost` in a turn of its own, and return its result."""
         with self.turn():
-            self.send(command, *arguments)
+            self.send(method, *arguments)
             return self.receive()

@@ -8,29 +8,31 @@ from affineur.errors import InputError
 from affineur.files import read_texts
 from affineur.types import Device
 from affineur_bench.speed.cache import cache_root
+from affineur_bench.speed.plan import ModelFolders
 from affineur_export.demo import SAMPLE_TICKETS
 
 BASE = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072, "vocab_size": 32_005}
 SHAPES = {"camembert": BASE | {"num_hidden_layers": 12}, "distilcamembert": BASE | {"num_hidden_layers": 6}}
 
 
-def random_model(shape: str, device: Device, scratch: Path) -> tuple[Path, Path]:
+def random_model(shape: str, device: Device, scratch: Path) -> ModelFolders:
     """Return a bundle, exported into `scratch` as a user would for this device, and its checkpoint."""
     if shape not in SHAPES:
         raise InputError(f"There is no shape {shape!r}. Choose among {', '.join(SHAPES)}.")
     from affineur_export.export import Options, export
 
-    checkpoint, bundle = cache_root() / f"random-{shape}", scratch / f"random-{shape}"
+    checkpoint = cache_root() / f"random-{shape}"
+    bundle = scratch / f"random-{shape}"
     if not checkpoint.exists():
         with replacing_folder(checkpoint) as draft:
-            _save(shape, draft)
+            _save_checkpoint(shape, draft)
     note(f"Exporting {bundle.name}")
     options = Options(precision="fp16") if device == "cuda" else Options(texts=SAMPLE_TICKETS, exits=False)
     export(str(checkpoint), bundle, options)
-    return bundle, checkpoint
+    return ModelFolders(bundle, checkpoint)
 
 
-def _save(shape: str, folder: Path) -> None:
+def _save_checkpoint(shape: str, folder: Path) -> None:
     """Save seeded weights, with a tokenizer of CamemBERT's kind that is trained on the sample tickets."""
     import torch
     from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers

@@ -1,65 +1,91 @@
-"""Results as tables of text, for the terminal and for the report."""
+"""The results as tables of text, for the terminal and for the report."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
+from rich.table import Table
 
 from affineur_bench.speed.plan import Section
-from affineur_bench.speed.results import Results, Row
+from affineur_bench.speed.results import BenchmarkResults, Measurement
 
-SECTIONS: dict[Section, tuple[str, str]] = {
-    "throughput": ("Throughput", "The file's texts in one call. Peers get length-sorted batches and their best setup."),
-    "single": ("One text at a time", "Each call waits for the one before."),
-    "grid": ("By batch size and length", "One call on a batch of texts of the same length, or of the file's own mix."),
-    "http": ("HTTP saturation", "One text a request, on every connection at once; and our engine with no HTTP."),
-    "arrivals": ("HTTP at fixed arrival rates", "Poisson arrivals. Latency counts from the time that was scheduled."),
-    "ranking": ("Ranking", "One request for the 100 texts most worth labelling, against one that classifies them all."),
+
+class Heading(NamedTuple):
+    """What a reader is told of a section."""
+
+    title: str
+    explanation: str
+
+
+HEADINGS: dict[Section, Heading] = {
+    "throughput": Heading(
+        "Throughput", "The file's texts in one call. Peers get length-sorted batches and their best setup."
+    ),
+    "single": Heading("One text at a time", "Each call waits for the one before."),
+    "grid": Heading(
+        "By batch size and length", "One call on a batch of texts of the same length, or of the file's own mix."
+    ),
+    "http": Heading("HTTP saturation", "One text a request, on every connection at once; and our engine with no HTTP."),
+    "arrivals": Heading(
+        "HTTP at fixed arrival rates", "Poisson arrivals. Latency counts from the time that was scheduled."
+    ),
+    "ranking": Heading(
+        "Ranking", "One request for the 100 texts most worth labelling, against one that classifies them all."
+    ),
 }
-KEY = (
-    "Agreement is the share of texts with PyTorch fp32's label, near-ties left out (raw: counting them). "
+LEGEND = (
+    "Agreement is the share of texts that get PyTorch fp32's label, near-ties left out; Raw counts them too. "
     "Memory is the process's peak while it was timed. affineur has its exits open; affineur-full does not."
 )
 STAGES = ("queueing", "tokenising", "inference", "other")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
+    """A table whose cells are already written out."""
+
     header: list[str]
     lines: list[list[str]]
 
     def numeric(self, column: int) -> bool:
+        """Say whether a column holds only figures, which are aligned on the right."""
         return all(re.fullmatch(r"[\d,.]*[%x]?", line[column]) for line in self.lines)
 
 
-def number(value: float | None) -> str:
-    """Write a figure with about three significant digits."""
-    return "" if value is None else f"{value:,.{(abs(value) < 100) + (abs(value) < 10)}f}"
+def format_figure(value: float | None) -> str:
+    """Write a figure with about three significant digits, and None as nothing."""
+    if value is None:
+        return ""
+    if abs(value) < 10:
+        return f"{value:.2f}"
+    return f"{value:.1f}" if abs(value) < 100 else f"{value:,.0f}"
 
 
 def _share(value: float | None) -> str:
     return "" if value is None else f"{value:.2%}"
 
 
-def _percentile(name: str) -> Callable[[Row], str]:
-    return lambda row: number(getattr(row.latency, name, None))
+def _percentile(name: str) -> Callable[[Measurement], str]:
+    return lambda row: format_figure(getattr(row.latency, name, None))
 
 
-def _stage(name: str) -> Callable[[Row], str]:
-    return lambda row: number(row.stages[name]) if row.offered and row.stages else ""
+def _stage(name: str) -> Callable[[Measurement], str]:
+    return lambda row: format_figure(row.stages[name]) if row.offered and row.stages else ""
 
 
-COLUMNS: dict[str, Callable[[Row], str]] = {
+COLUMNS: dict[str, Callable[[Measurement], str]] = {
     "Tokens": lambda row: str(row.length or "mix") if row.batch else "",
     "Batch": lambda row: str(row.batch or ""),
-    "Engine": lambda row: row.engine,
+    "Engine": lambda row: row.title,
     "Route": lambda row: (row.route or "in process") if row.section in ("http", "ranking") else "",
     "Offered/s": lambda row: f"{row.offered:,g}" if row.offered else "",
-    "Texts/s": lambda row: number(row.rate.median) if row.rate else "",
-    "Range": lambda row: f"{number(row.rate.low)} to {number(row.rate.high)}" if row.rate and not row.batch else "",
+    "Texts/s": lambda row: format_figure(row.rate.median) if row.rate else "",
+    "Range": lambda row: (
+        f"{format_figure(row.rate.low)} to {format_figure(row.rate.high)}" if row.rate and not row.batch else ""
+    ),
     **{f"{name} ms": _percentile(name) for name in ("p50", "p95", "p99")},
     **{f"{name.capitalize()} ms": _stage(name) for name in STAGES},
     "Calls": lambda row: f"{row.latency.calls:,}" if row.latency else "",
@@ -75,42 +101,39 @@ COLUMNS: dict[str, Callable[[Row], str]] = {
 }
 
 
-def rows_table(rows: Sequence[Row]) -> Table:
-    """Tabulate rows, without the columns that none of them fills."""
+def measurements_table(rows: Sequence[Measurement]) -> TextTable:
+    """Tabulate measurements, without the columns that none of them fills."""
     ordered = sorted(rows, key=lambda row: (row.length or 0, row.batch or 0))
-    columns = {name: cells for name, read in COLUMNS.items() if any(cells := [read(row) for row in ordered])}
-    return Table(list(columns), [list(line) for line in zip(*columns.values(), strict=True)])
+    filled = {name: cell for name, cell in COLUMNS.items() if any(cell(row) for row in ordered)}
+    return TextTable(list(filled), [[cell(row) for cell in filled.values()] for row in ordered])
 
 
-def ratios_table(results: Results) -> Table:
+def ratios_table(results: BenchmarkResults) -> TextTable:
+    """Tabulate our figures against the peers', for every model."""
     lines = [
-        [each.model, SECTIONS[each.section][0], each.engine, each.figure, f"{each.value:.2f}x", each.against]
+        [each.model, HEADINGS[each.section].title, each.engine, each.figure, f"{each.value:.2f}x", each.against]
         for each in results.ratios
     ]
-    return Table(["Model", "Measure", "Engine", "Figure", "Ratio", "Against"], lines)
+    return TextTable(["Model", "Measure", "Engine", "Figure", "Ratio", "Against"], lines)
 
 
-def models_table(results: Results) -> Table:
+def models_table(results: BenchmarkResults) -> TextTable:
+    """Tabulate the bundles, and the texts that each was timed on."""
     lines = []
     for model in results.models:
-        exits = ", ".join(map(str, model.exits)) or "none"
-        sizes = [f"{model.texts:,}", number(model.mean_tokens)]
+        exits = ", ".join(f"layer-{layers}" if layers else "student" for layers in model.exits) or "none"
+        sizes = [f"{model.texts:,}", format_figure(model.mean_tokens)]
         lines.append([model.name, model.version, str(model.layers), model.precision, exits, *sizes])
-    return Table(["Model", "Version", "Layers", "Precision", "Exits after layers", "Texts", "Mean tokens"], lines)
+    return TextTable(["Model", "Version", "Layers", "Precision", "Exits", "Texts", "Mean tokens"], lines)
 
 
-def by_model(results: Results, section: Section) -> Iterator[tuple[str, list[Row]]]:
-    for model in results.models:
-        if rows := [row for row in results.rows if (row.section, row.model) == (section, model.name)]:
-            yield model.name, rows
-
-
-def print_results(results: Results) -> None:
+def print_results(results: BenchmarkResults) -> None:
+    """Print the machine, every table, the notes and the advice on standard output."""
     # A wrapped table is unreadable, so lines keep their length whatever the terminal's width.
     console = Console(width=400, markup=False, emoji=False, highlight=False)
 
-    def show(title: str, table: Table) -> None:
-        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    def show(title: str, table: TextTable) -> None:
+        drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for column, name in enumerate(table.header):
             drawn.add_column(name, justify="right" if table.numeric(column) else "left")
         for line in table.lines:
@@ -120,11 +143,11 @@ def print_results(results: Results) -> None:
 
     console.print("\n".join(f"{name:<14}{value}" for name, value in results.machine.items()))
     show("Models", models_table(results))
-    for section, (title, _) in SECTIONS.items():
-        for model, rows in by_model(results, section):
-            show(f"{title}: {model}", rows_table(rows))
+    for section, (title, _) in HEADINGS.items():
+        for model, rows in results.by_model(section):
+            show(f"{title}: {model}", measurements_table(rows))
     if results.ratios:
         show("Ratios", ratios_table(results))
-    console.print("\n".join(["", results.method, KEY, *results.notes]))
+    console.print("\n".join(["", results.method, LEGEND, *results.notes]))
     if results.advice:
         console.print(f"\n{results.advice.reason}", style="bold")

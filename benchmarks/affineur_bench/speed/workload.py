@@ -1,55 +1,87 @@
 """A bundle with its texts: fair samples of them, texts of a given length, and the judging of answers."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
-from pathlib import Path
+from itertools import cycle
 
 import numpy as np
-from tokenizers import Tokenizer
+import tokenizers
 
 from affineur.bundle import TOKENIZER, read_bundle
+from affineur.engine.tokenizer import Tokenizer
 from affineur.errors import ModelError
 from affineur.evaluation.held_out import read_labelled
 from affineur.files import read_texts
-from affineur.types import Flags, Floats, Ints, Text, halves
-from affineur_bench.speed.cache import Converted
-from affineur_bench.speed.plan import Plan
+from affineur.types import DEPTHS, Depth, Flags, Floats, Ints, Text, TruncationSide, halves
+from affineur_bench.speed.cache import CheckpointCache
+from affineur_bench.speed.plan import BenchmarkPlan, ModelFolders
 from affineur_bench.speed.results import Fidelity, ModelFacts
 from affineur_export.demo import SAMPLE_TICKETS
 from affineur_export.verify.budget import Reference
 
-GOLDEN = (5**0.5 - 1) / 2
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fill the unit interval evenly, however few they are
 
 
 class Workload:
-    def __init__(self, name: str, bundle: Path, checkpoint: Path | None, plan: Plan) -> None:
-        self.name, self.bundle = name, read_bundle(bundle)
-        self.manifest, self.variant = self.bundle.manifest, self.bundle.variant(plan.device)
-        if self.manifest.task == "embedding":
-            raise ModelError(f"{bundle} has no trained head, and cannot classify. Export a fine-tuned checkpoint.")
+    """One model and the texts on which every engine runs it.
+
+    Attributes:
+        texts: Those drawn from the plan's file, in the file's order.
+        truth: Their labels, as the task encodes them, or None if the file has none.
+        lengths: Their tokens, as the bundle reads them.
+        order: Their rows, ordered so that any first few have the file's mix of lengths.
+        cache: The checkpoint's conversions, or None with no checkpoint.
+        reference: PyTorch's logits in fp32, or None with no checkpoint.
+    """
+
+    def __init__(self, name: str, folders: ModelFolders, plan: BenchmarkPlan) -> None:
+        self.name = name
+        self.bundle = read_bundle(folders.bundle)
+        self.manifest = self.bundle.manifest
+        self.variant = self.bundle.variant(plan.device)
         self.task = self.bundle.task
-        self.texts, self.truth = self._read(plan)
-        self._tokenizer = Tokenizer.from_file(str(self.bundle.path / TOKENIZER))
-        self._tokenizer.encode_special_tokens = True
-        self._tokenizer.enable_truncation(self.manifest.max_tokens)
-        self.lengths = np.array([len(encoding) for encoding in self._tokenizer.encode_batch_fast(self.texts)])
-        self.order = spread(self.lengths)
-        self.converted = Converted(checkpoint, self.texts, plan.environments, plan.threads) if checkpoint else None
-        self.reference = self.converted.reference() if self.converted else None
-        if self.reference is not None and self.reference.shape[1] != len(self.manifest.labels):
+        if not self.task.has_head:
             raise ModelError(
-                f"{checkpoint} has {self.reference.shape[1]} classes, and {bundle} has {len(self.manifest.labels)}. "
-                "Give each bundle its own --checkpoint, in the same order."
+                f"{folders.bundle} has no trained head, and cannot classify. Export a fine-tuned checkpoint."
             )
+        self.texts, self.truth = self._read(plan)
+        self.lengths = Tokenizer(self.bundle).encode(self.texts).batch.lengths
+        self.order = spread_by_length(self.lengths)
+        # The bundle's own tokenizer does not say where in a text each token lies.
+        self._offsets_tokenizer = tokenizers.Tokenizer.from_file(str(self.bundle.path / TOKENIZER))
+        self._offsets_tokenizer.encode_special_tokens = True
+        self._offsets_tokenizer.no_truncation()
+        self.cache: CheckpointCache | None = None
+        self.reference: Floats | None = None
+        if folders.checkpoint:
+            self.cache = CheckpointCache(folders.checkpoint, self.texts, plan.environments, plan.threads)
+            self.reference = self.cache.reference()
+            classes = self.reference.shape[1]
+            if classes != len(self.task.labels):
+                raise ModelError(
+                    f"{folders.checkpoint} has {classes} classes, and {folders.bundle} has {len(self.task.labels)}. "
+                    "Give each bundle its own --checkpoint, in the same order."
+                )
+
+    @property
+    def depths(self) -> tuple[Depth, ...]:
+        """The depths at which the bundle is timed: adaptive if it has an exit, and then full."""
+        return DEPTHS if len(self.variant.answering_stages) > 1 else ("full",)
 
     def facts(self) -> ModelFacts:
-        stages = self.variant.stages
-        exits = [stage.layers for stage in stages if stage.exit]
-        figures = (stages[-1].layers, exits, len(self.texts), float(self.lengths.mean()))
-        return ModelFacts(self.name, self.bundle.version, self.variant.precision, *figures)
+        """Describe the model and its texts, for the results."""
+        *exits, layers = self.variant.answering_stages.values()
+        return ModelFacts(
+            name=self.name,
+            version=self.bundle.version,
+            precision=self.variant.precision,
+            layers=layers,
+            exits=exits,
+            texts=len(self.texts),
+            mean_tokens=float(self.lengths.mean()),
+        )
 
     def sample(self, count: int) -> list[Text]:
-        """Return up to `count` texts in the file's order, with the file's mix of lengths."""
+        """Return up to `count` texts, and at least one, in the file's order and with the file's mix of lengths."""
         return [self.texts[row] for row in np.sort(self.order[: max(1, count)])]
 
     def stream(self, count: int) -> list[Text]:
@@ -57,39 +89,51 @@ class Workload:
         return [self.texts[row] for row in np.resize(self.order, count)]
 
     def of_length(self, tokens: int, count: int) -> list[Text]:
-        """Return texts of `tokens` tokens, made by joining the file's and cutting the result."""
-        source = cycle(zip(self.stream(len(self.texts)), self.lengths[self.order].tolist(), strict=True))
+        """Return `count` texts of `tokens` tokens, made by joining the file's and cutting the result."""
+        rows = cycle(self.order.tolist())
         joined = []
         for _ in range(count):
             parts: list[str] = []
             size = 0
             while size < 2 * tokens:
-                text, length = next(source)
-                parts += halves(text)
-                size += max(1, length - 4)  # less its special tokens
+                row = next(rows)
+                parts += halves(self.texts[row])
+                size += max(1, int(self.lengths[row]) - 4)  # less its special tokens
             joined.append(" ".join(parts))
-        return list(self.clipped(joined, tokens))
+        return list(self.truncate(joined, tokens, "right"))
 
-    def clipped(self, texts: Sequence[str], tokens: int) -> list[str]:
-        """Cut texts after `tokens` tokens, special ones included."""
-        room = tokens - self._tokenizer.num_special_tokens_to_add(False)
-        encodings = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)
-        cuts = [next(islice(each.offsets, room - 1, None), (0, None))[1] for each in encodings]
-        return [text[:cut] for text, cut in zip(texts, cuts, strict=True)]
+    def truncate(self, texts: Sequence[str], tokens: int, side: TruncationSide) -> list[str]:
+        """Cut each text down to `tokens` tokens, special ones included. A long text loses its `side`."""
+        room = tokens - self._offsets_tokenizer.num_special_tokens_to_add(False)
+        return [self._truncate(text, room, side) for text in texts]
 
-    def right(self, logits: Floats, rows: Ints | slice = slice(None)) -> Flags | None:
+    def correct(self, logits: Floats, rows: Ints | slice = slice(None)) -> Flags | None:
+        """Say which answers to these rows of `texts` are right, or return None if the file has no labels."""
         return None if self.truth is None else self.task.correct(logits, self.truth[rows])
 
     def judge(self, logits: Floats, rows: Ints | slice = slice(None)) -> Fidelity:
-        """Compare answers to these rows with PyTorch's and with the labels, where there are any."""
-        right = self.right(logits, rows)
-        accuracy = None if right is None else float(right.mean())
+        """Compare answers to these rows of `texts` with PyTorch's and with the labels, where there are any."""
+        correct = self.correct(logits, rows)
+        accuracy = None if correct is None else float(correct.mean())
         if self.reference is None:
             return Fidelity(len(logits), accuracy=accuracy)
         checks = Reference(self.task, self.reference[rows], np.empty(0, np.int64)).compare(logits)
         return Fidelity(len(logits), checks.agreement, checks.raw_agreement, accuracy)
 
-    def _read(self, plan: Plan) -> tuple[list[Text], Ints | None]:
+    def _truncate(self, text: str, room: int, side: TruncationSide) -> str:
+        """Cut until the text fits: what is left of a word may take more tokens on its own than it did in the word."""
+        while True:
+            offsets = self._offsets_tokenizer.encode(text, add_special_tokens=False).offsets
+            if len(offsets) <= room or len(text) == 1:
+                return text
+            if side == "right":
+                _, end = offsets[room - 1]
+                text = text[: min(end, len(text) - 1)]
+            else:
+                start, _ = offsets[-room]
+                text = text[max(start, 1) :]
+
+    def _read(self, plan: BenchmarkPlan) -> tuple[list[Text], Ints | None]:
         truth = None
         if plan.data:
             examples = read_labelled(plan.data, plan.columns, self.manifest)
@@ -103,13 +147,14 @@ class Workload:
         return [texts[row] for row in rows], None if truth is None else truth[rows]
 
 
-def spread(lengths: Ints) -> Ints:
+def spread_by_length(lengths: Ints) -> Ints:
     """Order the rows so that every prefix covers short and long texts in the proportions of the whole.
 
     A slow engine gets through few texts in its turn, and a plain random draw of a few would be luck.
     """
     shuffled = np.random.default_rng(0).permutation(len(lengths))
     by_length = shuffled[lengths[shuffled].argsort(kind="stable")]
-    quantiles = (0.5 + GOLDEN * np.arange(len(lengths))) % 1
-    rows: Ints = by_length[quantiles.argsort().argsort()]
+    quantiles = (0.5 + GOLDEN_RATIO * np.arange(len(lengths))) % 1
+    ranks = quantiles.argsort().argsort()
+    rows: Ints = by_length[ranks]
     return rows

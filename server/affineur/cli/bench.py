@@ -1,7 +1,8 @@
-"""`affineur bench`"""
+"""`affineur bench`: the options and the output. The measuring is in `affineur_bench.speed`."""
 
 import json
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -16,7 +17,7 @@ from affineur.cli.options import (
     ThreadsOption,
     columns,
 )
-from affineur.console import note
+from affineur.console import note, plural
 from affineur.errors import InputError
 
 BATCHES = {"cpu": (1, 8, 32), "cuda": (1, 8, 32, 256)}
@@ -39,7 +40,9 @@ def bench(
     peer: Annotated[
         list[str] | None, typer.Option(help="A peer, a family such as openvino, or none. Default: all installed.")
     ] = None,
-    budget_ms: Annotated[float | None, typer.Option(min=0, help="Choose the model for this p99 on one text.")] = None,
+    budget_ms: Annotated[
+        float | None, typer.Option(min=0, help="Say which model to use if one text's p99 must be within this.")
+    ] = None,
     prepare: Annotated[bool, typer.Option("--prepare", help="Do the untimed work for a later run, and stop.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write the JSON to a file.")] = None,
@@ -65,27 +68,31 @@ def bench(
 ) -> None:
     """Measure latency and throughput, in process and over HTTP, beside other engines."""
     from affineur.engine.cpu import available_threads
-    from affineur_bench.speed.plan import Plan, Section
+    from affineur_bench.speed import run
+    from affineur_bench.speed.plan import BenchmarkPlan, ModelFolders, Section
     from affineur_bench.speed.plots import save_plot
     from affineur_bench.speed.report import render
-    from affineur_bench.speed.run import benchmark
     from affineur_bench.speed.tables import print_results
 
-    bundles, sections = bundles or [], _names(section) or get_args(Section)
+    bundles = bundles or []
+    sections = _names(section) or get_args(Section)
     if unknown := set(sections) - set(get_args(Section)):
         raise InputError(f"There is no section {min(unknown)!r}. Choose among {', '.join(get_args(Section))}.")
     if not bundles and not shape:
         raise InputError("Name a bundle to measure, or a model with random weights: --shape distilcamembert.")
     if checkpoint and len(checkpoint) != len(bundles):
-        raise InputError(f"Give one --checkpoint for each bundle, in order: {len(bundles)}, not {len(checkpoint)}.")
+        given = f"{plural(len(bundles), 'bundle')} and {plural(len(checkpoint), 'checkpoint')}"
+        raise InputError(f"Give one --checkpoint for each bundle, in the same order. You gave {given}.")
     if data and (texts or shape):
         raise InputError("--data goes with neither --texts nor --shape. Give the file as --texts to ignore its labels.")
     if plot and (plot.suffix.lower() not in (".svg", ".png") or set(sections) == {"ranking"}):
         raise InputError("--plot takes a .svg or .png file, and a section other than ranking.")
     for file in filter(None, (out, report, plot)):
         file.parent.mkdir(parents=True, exist_ok=True)
-    plan = Plan(
-        sections=sections + ("single",) * (budget_ms is not None),
+    if budget_ms is not None:
+        sections += ("single",)
+    plan = BenchmarkPlan(
+        sections=sections,
         threads=threads or available_threads(),
         device=device,
         data=data,
@@ -103,10 +110,13 @@ def bench(
         ranking_texts=ranking_texts,
         budget_ms=budget_ms,
     )
-    sources = [(bundle, checkpoint[place] if checkpoint else None) for place, bundle in enumerate(bundles)]
-    results = benchmark(sources, _names(shape), plan, prepare)
+    models = [ModelFolders(*folders) for folders in zip_longest(bundles, checkpoint or ())]
     if prepare:
-        return note("\n".join([*results.notes, "Ready: the same command without --prepare goes straight to timing."]))
+        for remark in run.prepare(models, _names(shape), plan):
+            note(remark)
+        note("Ready: the same command without --prepare goes straight to timing.")
+        return
+    results = run.benchmark(models, _names(shape), plan)
     content = json.dumps(asdict(results), ensure_ascii=False, indent=1)
     if as_json:
         print(content)
@@ -118,8 +128,8 @@ def bench(
         report.write_text(render(results), encoding="utf-8")
     if plot:
         save_plot(results, plot)
-    return None
 
 
 def _names(values: list[str] | None) -> tuple[Any, ...]:
+    """Return each name of an option once, whether the option was repeated or its names were joined by commas."""
     return tuple(dict.fromkeys(name.strip() for value in values or () for name in value.split(",")))

@@ -1,6 +1,7 @@
 """The command, end to end, with real processes and servers. Nothing here depends on how fast anything is."""
 
 import json
+import shutil
 from xml.etree import ElementTree
 
 import psutil
@@ -12,7 +13,6 @@ from affineur.engine import cuda
 from affineur.errors import AffineurError
 from affineur_bench.speed import shapes
 from affineur_bench.speed.peers import choose_peers, interpreter
-from affineur_bench.speed.processes import Worker
 from tests import support
 
 QUICK = ("--seconds", 0.02, "--turns", 1, "--limit", 40, "--threads", 1)
@@ -32,10 +32,9 @@ def need(*environments):
 @pytest.fixture(scope="module")
 def whole(bundle, checkpoint, unseen, tmp_path_factory):
     """Every section, with no peer."""
-    folder, before = tmp_path_factory.mktemp("bench"), set(psutil.Process().children())
-    (odd := folder / "<b>$x_$").mkdir()
-    for file in bundle.iterdir():
-        (odd / file.name).write_bytes(file.read_bytes())
+    folder = tmp_path_factory.mktemp("bench")
+    before = set(psutil.Process().children())
+    odd = shutil.copytree(bundle, folder / "<b>$x_$")
     files = ["--out", folder / "out.json", "--report", folder / "report.html", "--plot", folder / "plot.svg"]
     sizes = ["--batch", 1, "--batch", 2, "--length", 16, "--ranking-texts", 120, "--connections", 4]
     printed = bench(
@@ -67,6 +66,7 @@ def test_the_table_the_report_and_the_plot_are_written(whole):
     folder, printed, results = whole
     page = (folder / "report.html").read_text()
     assert "Throughput: <b>$x_$" in printed
+    assert " student" in printed
     assert results["advice"]["reason"] in printed
     assert page.count('src="data:image/svg+xml') == page.count("src=") == 5
     assert "&lt;b&gt;$x_$" in page
@@ -147,12 +147,3 @@ def test_without_a_gpu_nothing_is_measured_on_the_cpu_instead():
 def test_mistakes_are_explained(plain_bundle, arguments, message):
     with pytest.raises(AffineurError, match=message):
         bench(plain_bundle, *arguments)
-
-
-def test_an_engine_is_suspended_between_turns_and_its_failure_is_named(plain_bundle):
-    with Worker("ours", interpreter("", support.ROOT), 1) as worker:
-        worker.ask("open", "ours", {"folder": plain_bundle, "device": "cpu", "threads": 1, "depth": "full"}, {})
-        support.until(lambda: psutil.Process(worker.process.pid).status() == psutil.STATUS_STOPPED, 10)
-        assert len(worker.ask("time", [["merci"]], 0, 3)) == 3
-        with pytest.raises(AffineurError, match=r"(?s)ours stopped.*is empty"):
-            worker.ask("logits", [""])

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from affineur_bench.speed.conclusions import advise, ratios
-from affineur_bench.speed.in_process import in_turns
-from affineur_bench.speed.results import Fidelity, Latency, ModelFacts, Rate, Row
+from affineur_bench.speed.conclusions import advise, guard_notes, ratios
+from affineur_bench.speed.results import Fidelity, Latency, Measurement, ModelFacts, Rate
+from affineur_bench.speed.tables import measurements_table
 
 
 def row(section, engine, rate=None, model="m", **figures):
-    return Row(section, model, engine, "", "", "", Fidelity(1), 1, rate and Rate.of([rate]), **figures)
+    unused = {"provider": "", "device": "", "settings": "", "fidelity": Fidelity(1), "peak_megabytes": 1}
+    return Measurement(section=section, model=model, engine=engine, rate=rate and Rate.of([rate]), **unused, **figures)
 
 
 def found(rows):
@@ -46,6 +47,19 @@ def test_servers_are_compared_with_a_peer_and_with_the_engine_alone():
     }
 
 
+def test_a_tripped_guard_is_named_in_ratios_tables_and_notes():
+    rows = [row("http", "affineur", 300, route="/"), row("http", "affineur", 600, guard_tripped=True)]
+    rows += [row("throughput", "affineur", 600, guard_tripped=True), row("throughput", "pytorch-fp32", 60)]
+    assert found(rows) == {
+        ("affineur", "requests/s", "itself in process (guard tripped)"): 0.5,
+        ("affineur (guard tripped)", "texts/s", "pytorch-fp32, the fastest peer"): 10,
+    }
+    assert [line[0] for line in measurements_table(rows[:2]).lines] == ["affineur", "affineur (guard tripped)"]
+    [note] = guard_notes(rows)
+    assert note.startswith("m: too many early answers differed")
+    assert guard_notes(rows[:1]) == []
+
+
 @pytest.mark.parametrize(
     ("budget", "mistakes", "choice"),
     [(30, 140, "large"), (30, 102, "small"), (15, 140, "small"), (5, 140, None), (30, None, "large")],
@@ -53,15 +67,5 @@ def test_servers_are_compared_with_a_peer_and_with_the_engine_alone():
 def test_the_slower_model_is_chosen_only_if_it_fits_and_is_better(budget, mistakes, choice):
     models = [ModelFacts(name, "", "int8", layers, [], 1000, 9) for name, layers in (("large", 12), ("small", 6))]
     rows = [row("single", "affineur", model=m.name, latency=Latency(500, 1, 2, 2 * m.layers)) for m in models]
-    right = {name: mistakes and np.arange(1000) >= wrong for name, wrong in (("large", 100), ("small", mistakes))}
-    assert advise(budget, models, rows, right).model == choice
-
-
-def test_a_percentile_needs_enough_calls():
-    assert Latency.of([0.001] * 19) == Latency(19, 1, None, None)
-    assert Latency.of([0.001] * 100) == Latency(100, 1, 1, 1)
-
-
-def test_turns_alternate_and_the_first_is_thrown_away():
-    clock = iter(range(6))
-    assert in_turns([lambda: next(clock)] * 2, turns=2) == [[3, 4], [2, 5]]
+    correct = {name: mistakes and np.arange(1000) >= wrong for name, wrong in (("large", 100), ("small", mistakes))}
+    assert advise(budget, models, rows, correct).model == choice

@@ -43,39 +43,39 @@ def echoing(decide=lambda number: 200):
 
 
 def numbered():
-    return ((number, load.encode("/", number)) for number in count())
+    return ((number, load.encode_request("/", number)) for number in count())
 
 
 def test_each_reply_belongs_to_its_request():
     with echoing() as port:
-        outcome = load.closed_loop(port, numbered(), connections=4, seconds=0.1)
-    assert sorted(reply.row for reply in outcome.replies) == list(range(max(4, len(outcome.replies))))
-    assert all(reply.body == reply.row for reply in outcome.replies)
-    assert outcome.replies[0].stages == {"queueing": 1.5, "inference": 20}
-    assert outcome.failures == 0
+        result = load.closed_loop(port, numbered(), connections=4, seconds=0.1)
+    assert sorted(reply.row for reply in result.replies) == list(range(max(4, len(result.replies))))
+    assert all(reply.body == reply.row for reply in result.replies)
+    assert result.replies[0].stages == {"queueing": 1.5, "inference": 20}
+    assert result.failures == 0
 
 
 def test_refusals_and_dropped_connections_are_failures_not_throughput():
     with echoing(lambda _: None) as port:
-        assert load.closed_loop(port, numbered(), connections=1, seconds=60) == load.Outcome([], 1, 0)
+        assert load.closed_loop(port, numbered(), connections=1, seconds=60) == load.LoadResult([], 1, 0)
     with echoing(lambda number: {1: 429, 3: None}.get(number, 200)) as port:
-        outcome = load.open_loop(port, numbered(), [0.0] * 6)
-    assert sorted(reply.row for reply in outcome.replies) == [0, 2, 4, 5]
-    assert outcome.failures == 2
+        result = load.open_loop(port, numbered(), [0.0] * 6)
+    assert sorted(reply.row for reply in result.replies) == [0, 2, 4, 5]
+    assert result.failures == 2
 
 
 def test_a_stall_counts_against_the_requests_that_it_held_back(monkeypatch):
     monkeypatch.setattr(load, "OPEN_CONNECTIONS", 1)
-    with echoing(lambda number: time.sleep(0.2 * (number == 0)) or 200) as port:
-        outcome = load.open_loop(port, numbered(), [0, 0.01, 0.02])
-    assert len(outcome.replies) == 3
-    assert min(reply.seconds for reply in outcome.replies) >= 0.18
+    with echoing(lambda number: time.sleep(0.2 if number == 0 else 0) or 200) as port:
+        result = load.open_loop(port, numbered(), [0, 0.01, 0.02])
+    assert len(result.replies) == 3
+    assert min(reply.seconds for reply in result.replies) >= 0.18
 
 
 def test_a_server_that_never_answers_ends_the_load(monkeypatch):
-    monkeypatch.setattr(load, "PATIENCE", 0.05)
+    monkeypatch.setattr(load, "REPLY_TIMEOUT", 0.05)
     released = threading.Event()
     with echoing(lambda _: released.wait() and None) as port:
-        outcome = load.closed_loop(port, numbered(), connections=3, seconds=0.01)
+        result = load.closed_loop(port, numbered(), connections=3, seconds=0.01)
         released.set()
-    assert (outcome.replies, outcome.failures) == ([], 3)
+    assert (result.replies, result.failures) == ([], 3)

@@ -5,14 +5,16 @@ from typing import Any
 
 import openvino as ov
 
-from .padded import Feeds, PaddedEngine, Padder, on_cpu
-from .worker import Settings
+from .padded import Feeds, PaddedEngine, Padder, describe_cpu
+from .worker import EngineSettings, Runtime, texts_from_json
 
 GRAPH = "model.xml"
 
 
 class Engine(PaddedEngine):
-    def load(self, settings: Settings) -> tuple[str, str]:
+    """A graph from `export` or `quantise`. The setting `floats` chooses the precision of what is not int8."""
+
+    def load(self, settings: EngineSettings) -> Runtime:
         streams = settings["streams"]
         config = {
             "PERFORMANCE_HINT": "LATENCY" if streams == 1 else "THROUGHPUT",
@@ -28,7 +30,7 @@ class Engine(PaddedEngine):
         self._queue.set_callback(_deliver)
         floats = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()  # f32 on a CPU that lacks bf16
         provider = f"OpenVINO {ov.get_version().partition('-')[0]} ({floats})"
-        return provider, on_cpu(1, compiled.get_property("INFERENCE_NUM_THREADS"))
+        return Runtime(provider, describe_cpu(compiled.get_property("INFERENCE_NUM_THREADS")))
 
     def forward(self, feeds: Feeds) -> Any:
         return self._request.infer(feeds, share_inputs=True)[0]
@@ -49,6 +51,7 @@ def _deliver(request: Any, destination: tuple[list[Any], int]) -> None:
 
 
 def export(source: str, out: str) -> None:
+    """Convert a checkpoint into an OpenVINO graph in fp32, for any batch size and length."""
     import torch
     from transformers import AutoModelForSequenceClassification
 
@@ -60,10 +63,10 @@ def export(source: str, out: str) -> None:
 
 
 def quantise(source: str, out: str, texts: list[Any]) -> None:
-    """Static int8, with NNCF's recipe for transformers, which includes SmoothQuant."""
+    """Write static int8, calibrated on `texts` with NNCF's recipe for transformers, which includes SmoothQuant."""
     import nncf
 
-    batches, _ = Padder(source).batches([t if isinstance(t, str) else tuple(t) for t in texts], {"batch": 1})
+    batches, _ = Padder(source).batches(texts_from_json(texts), {"batch": 1})
     graph = ov.Core().read_model(Path(source) / GRAPH)
     quantised = nncf.quantize(
         graph, nncf.Dataset(batches), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(batches)

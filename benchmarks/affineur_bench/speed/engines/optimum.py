@@ -16,12 +16,14 @@ from optimum.onnxruntime import (
     ORTOptimizer,
 )
 
-from .padded import Feeds, PaddedEngine, on_cpu
-from .worker import Settings
+from .padded import Feeds, PaddedEngine, describe_cpu
+from .worker import EngineSettings, Runtime
 
 
 class Engine(PaddedEngine):
-    def load(self, settings: Settings) -> tuple[str, str]:
+    """The one ONNX graph of a folder, in `ORTModelForSequenceClassification`."""
+
+    def load(self, settings: EngineSettings) -> Runtime:
         options = ort.SessionOptions()
         options.intra_op_num_threads = settings["threads"]
         (graph,) = Path(self.folder).glob("*.onnx")
@@ -29,23 +31,27 @@ class Engine(PaddedEngine):
             self.folder, file_name=graph.name, session_options=options, provider="CPUExecutionProvider"
         )
         provider = f"{self._model.session.get_providers()[0]} (Optimum {version('optimum')})"
-        return provider, on_cpu(settings["streams"], settings["threads"])
+        return Runtime(provider, describe_cpu(settings["streams"] * settings["threads"]))
 
     def forward(self, feeds: Feeds) -> Any:
         return self._model(**feeds).logits
 
 
 def export(source: str, out: str) -> None:
+    """Export a checkpoint to ONNX, as `optimum-cli export onnx` does."""
     main_export(source, out, task="text-classification", do_validation=False)
 
 
 def optimise(source: str, out: str) -> None:
+    """Fuse an exported graph's operators, at Optimum's level O2."""
     ORTOptimizer.from_pretrained(source).optimize(AutoOptimizationConfig.O2(), out)
 
 
 def quantise(source: str, out: str, vnni: bool) -> None:
-    """Dynamic int8, with Optimum's recipe for this CPU. Infinity looks for the name `model_quantized.onnx`."""
-    recipe = "arm64" if platform.machine() in ("aarch64", "arm64") else "avx512_vnni" if vnni else "avx2"
+    """Write dynamic int8, with Optimum's recipe for this CPU. Infinity looks for the name `model_quantized.onnx`."""
+    recipe = "avx512_vnni" if vnni else "avx2"
+    if platform.machine() in ("aarch64", "arm64"):
+        recipe = "arm64"
     config = getattr(AutoQuantizationConfig, recipe)(is_static=False, per_channel=True)
     (graph,) = Path(source).glob("*.onnx")
     # What ORTQuantizer calls, with one option that it does not pass on: type inference stops at O2's fused operators.
@@ -60,8 +66,8 @@ def quantise(source: str, out: str, vnni: bool) -> None:
     )
 
 
-def halve(source: str, out: str) -> None:
-    """ONNX Runtime's own recipe for GPUs: its transformer fusions, the fast GELU, then fp16."""
+def to_fp16(source: str, out: str) -> None:
+    """Apply ONNX Runtime's own recipe for GPUs: its transformer fusions, the fast GELU, then fp16."""
     from onnxruntime.transformers.fusion_options import FusionOptions
     from onnxruntime.transformers.optimizer import optimize_model
 

@@ -6,18 +6,28 @@ from typing import Any
 from affineur.classifier import Classifier
 from affineur.types import Depth, Device
 
-from .worker import Settings, Text
+from .worker import EngineSettings, Runtime, Text
 
 
 class Engine:
-    def __init__(self, folder: str, device: Device, threads: int, depth: Depth) -> None:
-        self._classifier, self._depth = Classifier(folder, device, threads), depth
+    """A bundle at one depth, in a `Classifier` with its default guard."""
 
-    def use(self, settings: Settings) -> tuple[str, str]:
-        return self._classifier.model.provider, self._classifier.model.hardware
+    def __init__(self, folder: str, device: Device, threads: int, depth: Depth) -> None:
+        self._classifier = Classifier(folder, device, threads)
+        self._depth = depth
+
+    def use(self, settings: EngineSettings) -> Runtime:
+        """Say what the bundle runs on. It has no settings to tune."""
+        return Runtime(self._classifier.model.provider, self._classifier.model.hardware)
 
     def classify(self, texts: Sequence[Text]) -> object:
+        """Classify as a user does: the time includes calibration, building the results, and the guard."""
         return self._classifier.classify(texts, self._depth)
 
     def logits(self, texts: Sequence[Text]) -> Any:
-        return self._classifier.score(texts, self._depth).logits
+        """Return the logits at this depth. The guard neither sees these texts nor closes the exits for them."""
+        return self._classifier.score(texts, self._depth, guarded=False).logits
+
+    def guard_tripped(self) -> bool:
+        """Say whether the guard has closed the exits."""
+        return self._classifier.guard.tripped

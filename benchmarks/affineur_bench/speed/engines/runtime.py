@@ -7,12 +7,14 @@ import onnxruntime as ort
 
 from affineur.engine import cpu, cuda
 
-from .padded import Feeds, PaddedEngine, on_cpu
-from .worker import Settings
+from .padded import Feeds, PaddedEngine, describe_cpu
+from .worker import EngineSettings, Runtime
 
 
 class Engine(PaddedEngine):
-    def load(self, settings: Settings) -> tuple[str, str]:
+    """A folder's `model.onnx`, in a plain session that never falls back to another provider."""
+
+    def load(self, settings: EngineSettings) -> Runtime:
         on_gpu = self.device == "cuda"
         provider = cuda.PROVIDER if on_gpu else cpu.PROVIDER
         if on_gpu:
@@ -23,7 +25,9 @@ class Engine(PaddedEngine):
         self._session.disable_fallback()
         if self._session.get_providers()[0] != provider:
             raise RuntimeError(f"ONNX Runtime could not load {provider}. Install it: {cuda.INSTALL}")
-        return provider, cuda.gpu_name() if on_gpu else on_cpu(settings["streams"], settings["threads"])
+        if on_gpu:
+            return Runtime(provider, cuda.gpu_name())
+        return Runtime(provider, describe_cpu(settings["streams"] * settings["threads"]))
 
     def forward(self, feeds: Feeds) -> Any:
         return self._session.run(None, feeds)[0]

@@ -1,0 +1,16 @@
+import psutil
+import pytest
+
+from affineur.errors import AffineurError
+from affineur_bench.speed.peers import OWN_ENVIRONMENT, interpreter
+from affineur_bench.speed.processes import EngineProcess
+from tests import support
+
+
+def test_an_engine_is_suspended_between_turns_and_its_failure_is_named(plain_bundle):
+    with EngineProcess("ours", interpreter(OWN_ENVIRONMENT, support.ROOT), 1) as engine:
+        engine.ask("open", "ours", {"folder": plain_bundle, "device": "cpu", "threads": 1, "depth": "full"}, {})
+        support.until(lambda: psutil.Process(engine.process.pid).status() == psutil.STATUS_STOPPED, 10)
+        assert len(engine.ask("time", [["merci"]], 0, 3)) == 3
+        with pytest.raises(AffineurError, match=r"(?s)ours stopped.*is empty"):
+            engine.ask("logits", [""])
