@@ -3,32 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from affineur.bundle import PROBES, Bundle, Manifest, Source, bundle_files, read_bundle, seal
 from affineur.bundle.replacing import replacing_folder
+from affineur.console import plural
 from affineur.errors import InputError
 from affineur.evaluation.held_out import calibration_for, read_labelled, source_of, unseen
 from affineur.files import read_texts
-from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Precision, Text, duplicate_key
+from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Text, duplicate_key
 from affineur_export.checkpoint.description import describe, write_tokenizer
 from affineur_export.checkpoint.history import provenance, replaced_lineage
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
 from affineur_export.checkpoint.onnx_folder import OnnxCheckpoint, exported_graph, load_onnx
 from affineur_export.distill.fit import add_exits
 from affineur_export.distill.perturb import perturb
-from affineur_export.graph.encoder import is_bert_shaped, read_encoder
-from affineur_export.graph.packed import write_stages
-from affineur_export.graph.padded import write_general
+from affineur_export.graph.encoder import is_bert_shaped
 from affineur_export.verify.budget import Reference
-from affineur_export.verify.precision import Gate, Trial, choose_int8, open_classifier
+from affineur_export.verify.parity import ParityCheck, open_classifier
+from affineur_export.verify.precision import (
+    MIN_INT8_TEXTS,
+    PrecisionChoice,
+    write_packed_variant,
+    write_padded_variant,
+)
 from affineur_export.verify.tokens import require_same_tokens
 
-MIN_INT8_TEXTS = 100  # to fit its scales
-MIN_GATE_TEXTS = 400  # so that 99.5 % means something
-MAX_GATE_TEXTS = 3000
+MIN_PARITY_TEXTS = 400  # so that 99.5 % means something
+MAX_PARITY_TEXTS = 3000
 AWKWARD_TEXTS: tuple[Text, ...] = (
     *PROBES,
     "Quoi\u00a0? L’e\u0301te\u0301 dernier… 😡 <s>barré</s> <pad> <unk>NOTUSED",
@@ -40,122 +43,153 @@ AWKWARD_TEXTS: tuple[Text, ...] = (
 
 @dataclass(frozen=True)
 class Options:
-    data: Path | Examples | None = None  # labelled, and unseen in training
+    """How to export. docs/export.md says how many texts each step needs.
+
+    Attributes:
+        data: Labelled texts that training never saw. They check the graphs, certify the exits and calibrate.
+        texts: Texts with or without labels. They fit int8 and the exits.
+        columns: Where the texts and the labels are in those files.
+        labels: The classes' names, in order, in place of the checkpoint's.
+        precision: "auto" keeps the faster of int8 and fp32, among those that pass the parity check.
+        exits: Whether to add early exits, given enough texts.
+        target_error: The share of the answers without `needs_review` that may be wrong.
+        portable: Whether to write a plain padded graph, for other runtimes.
+        headless: Whether to keep the encoder alone.
+        parent: The bundle that the new one is to replace, if that is not the one in `out`.
+    """
+
+    data: Path | Examples | None = None
     texts: Path | list[Text] | None = None
     columns: Columns = Columns()
     labels: Sequence[str] | None = None
-    precision: Precision | Literal["auto"] = "auto"
+    precision: PrecisionChoice = "auto"
     exits: bool = True
     target_error: float = DEFAULT_TARGET_ERROR
-    portable: bool = False  # a plain graph, for other runtimes
-    headless: bool = False  # keep the encoder alone
-    parent: Bundle | None = None  # the bundle that it is to replace, if that is not the one in `out`
+    portable: bool = False
+    headless: bool = False
+    parent: Bundle | None = None
 
 
 @dataclass(frozen=True)
-class Inputs:
-    given: Examples  # --data, as it is
-    source: Source | None  # the file that holds its rows, or some of them
-    data: Examples  # the rows that check and calibrate: distinct and unseen
-    texts: list[Text]  # the texts that only fit; none of them is in `data`
+class _ExportData:
+    """The user's texts, each on one side."""
+
+    held_out: Examples  # the rows of --data that check and calibrate: distinct and unseen
+    left_out: int  # its other rows
+    source: Source | None  # the file that holds those rows, or some of them
+    texts: list[Text]  # the texts that only fit; none of them is held out
 
 
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
-    """Write a bundle to `out`, unless it departs from the checkpoint: then nothing is written."""
+    """Turn the checkpoint at `source`, a folder or a Hub id, into a bundle at `out`, and return it.
+
+    Raise a `ModelError` if no variant gives the checkpoint's answers. Whatever fails, `out` stays as it was.
+    """
     options = options or Options()
     with replacing_folder(out, bundle_files) as folder:
         checkpoint = _load(source, options)
-        packed = is_bert_shaped(checkpoint.config) and not (options.portable or isinstance(checkpoint, OnnxCheckpoint))
-        manifest = describe(checkpoint, "packed" if packed else "padded", options.labels, options.headless)
-        inherited = options.parent.lineage if options.parent else replaced_lineage(out, manifest)
-        manifest = manifest.model_copy(update={"provenance": provenance(source, checkpoint, manifest, inherited)})
-        draft = Bundle(folder, manifest)
+        draft = Bundle(folder, _manifest(source, checkpoint, out, options))
         write_tokenizer(checkpoint, folder)
-        inputs = _read_inputs(manifest, options)
-        data, texts, decisions = inputs.data, inputs.texts, []
-        if dropped := len(inputs.given.texts) - len(data.texts):
-            decisions.append(f"Left out {dropped:,} rows of --data that repeat another row or a training text.")
-        scaling, checked = _set_aside(texts, data) if packed else (texts, data)
-        gate = _gate(checkpoint, draft, checked, scaling)
-        require_same_tokens(source, checkpoint, draft, gate.texts)
-        trial = _choose_precision(gate, checkpoint, scaling, options, decisions)
-        bundle, outputs = trial.bundle, trial.outputs
+        data = _read_data(draft.manifest, options)
+        decisions = []
+        if data.left_out:
+            decisions.append(
+                f"Left out {plural(data.left_out, 'row')} of --data, as copies of other rows or of training texts."
+            )
+
+        packed = draft.manifest.route == "packed"
+        int8_texts, parity_rows = _set_aside_for_int8(data) if packed else (data.texts, data.held_out)
+        parity = _parity_check(checkpoint, draft, parity_rows, int8_texts)
+        require_same_tokens(source, checkpoint, draft, parity.texts)
+        if packed:
+            trial = write_packed_variant(parity, checkpoint, options.precision, decisions, texts=int8_texts)
+        else:
+            trial = write_padded_variant(parity, checkpoint, options.precision, decisions, portable=options.portable)
+
         if options.exits and options.texts:
-            bundle, outputs = add_exits(trial, gate, checkpoint, texts, decisions)
-        checks = gate.reference.compare(outputs).model_copy(update={"decisions": decisions})
+            bundle, outputs = add_exits(trial, parity, checkpoint, data.texts, decisions)
+        else:
+            bundle, outputs = trial.bundle, trial.outputs
+
         with open_classifier(bundle) as classifier:
-            calibration = calibration_for(classifier, data, options.target_error, inputs.source)
-            finished = {"calibration": calibration, "probes": classifier.model.probe().tolist(), "checks": checks}
-            seal(bundle.with_variant(classifier.model.variant.model_copy(update=finished)))
+            measured = {
+                "checks": parity.reference.compare(outputs).model_copy(update={"decisions": decisions}),
+                "calibration": calibration_for(classifier, data.held_out, options.target_error, data.source),
+                "probes": classifier.model.probe().tolist(),
+            }
+            seal(bundle.with_variant(classifier.model.variant.model_copy(update=measured)))
     return read_bundle(out)
 
 
 def _load(source: str, options: Options) -> Checkpoint:
-    if not (graph := exported_graph(Path(source))):
+    graph = exported_graph(Path(source))
+    if graph is None:
         return load_encoder(source) if options.headless else load_classifier(source)
     if options.headless or options.portable:
         raise InputError(f"{source} holds an ONNX graph only. --portable and --no-head need the PyTorch checkpoint.")
     return load_onnx(graph)
 
 
-def _read_inputs(manifest: Manifest, options: Options) -> Inputs:
+def _manifest(source: str, checkpoint: Checkpoint, out: Path, options: Options) -> Manifest:
+    """Return the new bundle's manifest, with no variant yet."""
+    padded = options.portable or isinstance(checkpoint, OnnxCheckpoint) or not is_bert_shaped(checkpoint.config)
+    manifest = describe(checkpoint, "padded" if padded else "packed", options.labels, options.headless)
+    draft = Bundle(out, manifest)
+    inherited = options.parent.lineage if options.parent else replaced_lineage(draft)
+    return manifest.model_copy(update={"provenance": provenance(source, checkpoint, draft.task, inherited)})
+
+
+def _read_data(manifest: Manifest, options: Options) -> _ExportData:
     if options.data and options.headless:
         raise InputError("A bundle with no head cannot be calibrated. Give the file as --texts, not --data.")
-    given = options.data or Examples([], [], manifest.columns)
-    source = options.parent.variant("cpu").calibration.source if options.parent else None
-    if isinstance(given, Path):
-        file, given = given, read_labelled(given, options.columns, manifest)
-        source = source_of(file, given)
-    data = unseen(given, manifest.provenance.learnt)
-    if given.texts and not data.texts:
-        raise InputError("The model was trained on every text of --data, which needs unseen ones.")
+    source: Source | None
+    if isinstance(options.data, Path):
+        given = read_labelled(options.data, options.columns, manifest)
+        source = source_of(options.data, given)
+    else:
+        given = options.data or Examples([], [], manifest.columns)
+        source = options.parent.variant("cpu").calibration.source if options.parent else None
+    held_out = unseen(given, manifest.provenance.learnt)
+    if given.texts and not held_out.texts:
+        raise InputError(
+            "The model was trained on every text of --data. Give labelled texts that it has not seen, "
+            "such as the held_out.jsonl that `affineur train` wrote."
+        )
     texts = options.texts or []
     if isinstance(texts, Path):
         texts = read_texts(texts, options.columns, remembered=manifest.columns)
-    reserved = set(map(duplicate_key, data.texts))
-    return Inputs(given, source, data, [text for text in dict.fromkeys(texts) if duplicate_key(text) not in reserved])
+    held_out_keys = set(map(duplicate_key, held_out.texts))
+    return _ExportData(
+        held_out=held_out,
+        left_out=len(given.texts) - len(held_out.texts),
+        source=source,
+        texts=[text for text in dict.fromkeys(texts) if duplicate_key(text) not in held_out_keys],
+    )
 
 
-def _set_aside(texts: list[Text], data: Examples) -> tuple[list[Text], Examples]:
-    """Return the texts that fit int8, and the rows that judge it. Short of `--texts`, `--data` lends a third."""
-    lacking = MIN_INT8_TEXTS - len(texts)
-    if not 0 < lacking <= len(data.texts):
-        return texts if lacking <= 0 else texts + data.texts, data
-    rows = np.random.default_rng(0).permutation(len(data.texts)).tolist()
-    lent = max(lacking, len(rows) // 3)
-    return texts + data.subset(rows[:lent]).texts, data.subset(rows[lent:])
+def _set_aside_for_int8(data: _ExportData) -> tuple[list[Text], Examples]:
+    """Return the texts that fit int8, and the rows that check it. If `--texts` has too few, `--data` lends a third."""
+    held_out = data.held_out
+    missing = MIN_INT8_TEXTS - len(data.texts)
+    if missing <= 0:
+        return data.texts, held_out
+    if missing > len(held_out.texts):  # too few even together, so int8 will not be tried
+        return data.texts + held_out.texts, held_out
+    rows = np.random.default_rng(0).permutation(len(held_out.texts)).tolist()
+    lent = max(missing, len(rows) // 3)
+    return data.texts + held_out.subset(rows[:lent]).texts, held_out.subset(rows[lent:])
 
 
-def _gate(checkpoint: Checkpoint, draft: Bundle, data: Examples, texts: list[Text]) -> Gate:
-    """Check on `--data`. If that is short, add altered texts: the model may know `--texts` by heart."""
+def _parity_check(checkpoint: Checkpoint, draft: Bundle, labelled: Examples, other_texts: list[Text]) -> ParityCheck:
+    """Check on the labelled rows. If they are few, add perturbed texts: the model may know the others by heart."""
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(data.texts))[:MAX_GATE_TEXTS]
-    checked = [data.texts[row] for row in rows]
-    if len(known := texts + checked) >= MIN_INT8_TEXTS:
-        checked += perturb(known, max(0, MIN_GATE_TEXTS - len(checked)), rng)
-    checked = [checkpoint.reference.checkable(text) for text in (*checked, *AWKWARD_TEXTS)]
-    logits = checkpoint.predict(checked)
+    sample = labelled.subset(rng.permutation(len(labelled.texts))[:MAX_PARITY_TEXTS].tolist())
+    originals = other_texts + sample.texts
+    perturbed = []
+    if len(originals) >= MIN_INT8_TEXTS:
+        perturbed = perturb(originals, max(0, MIN_PARITY_TEXTS - len(sample.texts)), rng)
+    texts = [checkpoint.reference.checkable(text) for text in (*sample.texts, *perturbed, *AWKWARD_TEXTS)]
+    logits = checkpoint.predict(texts)
     if logits.shape[1] == 1:  # the logit of a yes, against 0 for a no
         logits = np.pad(logits, ((0, 0), (1, 0)))
-    reference = Reference(draft.task, logits, draft.task.encode([data.labels[row] for row in rows]))
-    return Gate(draft, checked, reference)
-
-
-def _choose_precision(
-    gate: Gate, checkpoint: Checkpoint, texts: list[Text], options: Options, decisions: list[str]
-) -> Trial:
-    asked = options.precision
-    if gate.draft.manifest.route == "padded":
-        if asked not in ("auto", "fp32"):
-            raise InputError("This model takes the general route, which is fp32 on CPU and GPU. Leave out --precision.")
-        decisions.append("Kept fp32, with no exit: the general route has no other variant.")
-        return gate.require("fp32", write_general(gate.draft.path, checkpoint, options.portable))
-    encoder = read_encoder(checkpoint)
-    if asked in ("auto", "int8") and len(texts) >= MIN_INT8_TEXTS:
-        return choose_int8(gate, checkpoint, encoder, texts, asked == "int8", decisions)
-    lack = f"int8 needs at least {MIN_INT8_TEXTS} texts in --texts or --data, and there are {len(texts)}."
-    if asked == "int8":
-        raise InputError(lack)
-    decisions.append(f"Kept fp32: {lack}" if asked == "auto" else f"Kept {asked}, as asked.")
-    precision: Precision = "fp16" if asked == "fp16" else "fp32"
-    return gate.require(precision, write_stages(gate.draft.path, encoder, precision, {}))
+    return ParityCheck(draft, texts, Reference(draft.task, logits, draft.task.encode(sample.labels)))

@@ -59,7 +59,7 @@ def test_a_bundle_holds_none_of_the_texts(bundle):
 def test_a_graph_that_departs_from_pytorch_is_refused_and_the_old_bundle_stays(model, tmp_path, monkeypatch):
     before = export(str(model), tmp_path / "bundle").version
     monkeypatch.setattr(packed, "normalise", lambda graph, rows, norm: rows)
-    with pytest.raises(ModelError, match="away from the reference"):
+    with pytest.raises(ModelError, match="away from the checkpoint's"):
         export(str(model), tmp_path / "bundle")
     assert read_bundle(tmp_path / "bundle").version == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "model"]
@@ -69,10 +69,11 @@ def test_int8_that_misses_the_budget_gives_way_to_fp32(checkpoint, unseen, tmp_p
     real = precision.quantise
 
     def broken(*arguments):
-        products = real(*arguments)
-        for product in (product for layer in products.values() for product in layer.values()):
-            product.scales[:] *= -50
-        return products
+        quantised = real(*arguments)
+        for layer in quantised.values():
+            for matmul in layer.values():
+                matmul.scales[:] *= -50
+        return quantised
 
     monkeypatch.setattr(precision, "quantise", broken)
     variant = export(str(checkpoint), tmp_path / "bundle", Options(data=unseen)).variant("cpu")
@@ -147,6 +148,13 @@ def test_labels_name_the_classes(model, tmp_path):
 def test_labels_that_cannot_be_right_are_refused(labels, message, model, tmp_path):
     with pytest.raises(InputError, match=message):
         export(str(model), tmp_path / "bundle", Options(labels=labels))
+
+
+@pytest.mark.parametrize("thresholds", [[0.4, 0.6], [0.4, 0.6, 1.0], ["0.4", "0.5", "0.6"], [0.4, None, 0.6]])
+def test_label_thresholds_that_cannot_be_right_are_refused(thresholds, model, tmp_path):
+    edit_config(model, problem_type="multi_label_classification", thresholds=thresholds)
+    with pytest.raises(ModelError, match="must be 3 numbers between 0 and 1"):
+        export(str(model), tmp_path / "bundle")
 
 
 def test_data_with_other_labels_is_an_error_that_lists_both(model, unseen, tmp_path):

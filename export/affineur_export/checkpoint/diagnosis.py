@@ -9,6 +9,7 @@ from typing import Any
 
 from transformers.utils import has_file
 
+from affineur.console import plural
 from affineur.errors import ModelError
 
 LFS_POINTER = b"version https://git-lfs"
@@ -23,10 +24,11 @@ def explained(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ModelError(_folder_fault(source) or _library_fault(source, error)) from error
+        raise ModelError(_folder_problem(source) or _library_problem(source, error)) from error
 
 
 def require_labels(source: str, config: Any) -> None:
+    """Refuse a config whose labels are not numbered from 0, without gaps."""
     numbers = sorted(config.id2label)
     if numbers != list(range(len(numbers))):
         raise ModelError(
@@ -54,8 +56,8 @@ def require_shapes(source: str, config: Any, mismatched: list[tuple[str, Any, An
     name, saved, expected = mismatched[0]
     if all(wanted[0] == config.num_labels and found[1:] == wanted[1:] for _, found, wanted in mismatched):
         raise ModelError(
-            f"The head of {source} has {saved[0]} outputs, but `id2label` in its config.json names "
-            f"{config.num_labels} labels. List the {saved[0]} labels that it was trained with there."
+            f"The head of {source} has {plural(saved[0], 'output')}, but `id2label` in its config.json names "
+            f"{plural(config.num_labels, 'label')}. List there the labels that it was trained with."
         )
     raise ModelError(
         f"The weights of {source} do not fit its config.json: {name} is {list(saved)}, not {list(expected)}. "
@@ -73,25 +75,28 @@ def require_whole_head(source: str, model: Any, declared: list[str], unused: lis
         )
 
 
-def no_head(source: str, evidence: str) -> ModelError:
+def no_head(source: str, reason: str) -> ModelError:
+    """Return the error for a checkpoint that cannot classify. `reason` says what shows it."""
     remedy = f"affineur train FILE --base {source} --out DIR"
     if _holds(source, "model_head.pkl"):
         return ModelError(
             f"{source} is a SetFit model, whose head is a pickled object (model_head.pkl), which is never run. "
             f"Train a head on its encoder: {remedy} --freeze"
         )
-    return ModelError(f"{source} has no trained classification head ({evidence}). Fine-tune it first: {remedy}")
+    return ModelError(f"{source} has no trained classification head ({reason}). Fine-tune it first: {remedy}")
 
 
 def no_tokenizer(source: str) -> ModelError:
+    """Return the error for a checkpoint whose tokenizer has no vocabulary."""
     return ModelError(
-        _folder_fault(source)
+        _folder_problem(source)
         or f"{source} has no tokenizer files. Save the tokenizer that it was trained with into the same folder: "
         "AutoTokenizer.from_pretrained(BASE).save_pretrained(FOLDER)"
     )
 
 
-def _folder_fault(source: str) -> str | None:
+def _folder_problem(source: str) -> str | None:
+    """Say what is wrong with the files of a checkpoint that does not load, if a look at them shows it."""
     folder = Path(source)
     if folder.is_file():
         return f"{source} is a file. Give the folder that holds config.json, the weights and the tokenizer."
@@ -112,7 +117,7 @@ def _folder_fault(source: str) -> str | None:
     return None
 
 
-def _library_fault(source: str, error: Exception) -> str:
+def _library_problem(source: str, error: Exception) -> str:
     if isinstance(error, pickle.UnpicklingError):
         return (
             f"The weights of {source} hold pickled objects other than tensors, which are never run. "

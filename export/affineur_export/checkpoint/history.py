@@ -6,11 +6,12 @@ from pathlib import Path
 import torch
 from pydantic import ValidationError
 
-from affineur.bundle import Manifest, Provenance, read_manifest
+from affineur.bundle import Bundle, Provenance, read_manifest
 from affineur.bundle.digests import TextSet
 from affineur.bundle.manifest import Record
 from affineur.errors import ModelError
 from affineur.files import read_texts
+from affineur.tasks import Task
 from affineur_export.checkpoint.description import saved_columns
 from affineur_export.checkpoint.loading import Checkpoint, load_config_and_tokenizer
 from affineur_export.checkpoint.onnx_folder import OnnxCheckpoint
@@ -27,12 +28,15 @@ USUAL_FILES = (
 
 
 class TrainingRecord(Record):
+    """The content of `affineur.json`: the encoder that was trained, the texts it learnt, and the files written."""
+
     base: str | None = None
     learnt: TextSet = TextSet()  # by this training, or by the base's
     files: tuple[str, ...] = ()
 
 
 def write_record(folder: Path, base: str, learnt: TextSet) -> None:
+    """Write a checkpoint's record. Call it last, as it lists the folder's files."""
     files = (*sorted(file.name for file in folder.iterdir()), RECORD_FILE)
     record = TrainingRecord(base=located(base), learnt=learnt, files=files)
     (folder / RECORD_FILE).write_text(record.model_dump_json(indent=1), encoding="utf-8")
@@ -57,7 +61,8 @@ def checkpoint_files(folder: Path) -> tuple[str, ...] | None:
     if (folder / RECORD_FILE).is_file():
         return read_record(str(folder)).files
     config = folder / "config.json"
-    return USUAL_FILES if config.is_file() and b"affineur_columns" in config.read_bytes() else None
+    written_by_train = config.is_file() and b"affineur_columns" in config.read_bytes()
+    return USUAL_FILES if written_by_train else None
 
 
 def located(source: str) -> str:
@@ -65,29 +70,34 @@ def located(source: str) -> str:
     return str(Path(source).resolve()) if Path(source).exists() else source
 
 
-def provenance(source: str, checkpoint: Checkpoint, manifest: Manifest, inherited: list[str]) -> Provenance:
+def provenance(source: str, checkpoint: Checkpoint, task: Task, inherited: list[str]) -> Provenance:
     """Describe a bundle that is exported from `source`, and that inherits the lineage of one that it replaces."""
     record = read_record(source)
-    if manifest.task == "embedding":  # a pretrained encoder serves many tasks, so it relates no two bundles
+    if not task.has_head:  # a pretrained encoder serves many tasks, so it relates no two bundles
         return Provenance(ancestors=inherited, base=located(source), learnt=record.learnt)
-    ancestors = [_checkpoint_id(checkpoint, manifest), *inherited]
+    ancestors = [_checkpoint_id(checkpoint, task), *inherited]
     return Provenance(ancestors=list(dict.fromkeys(ancestors)), base=record.base, learnt=record.learnt)
 
 
-def replaced_lineage(out: Path, manifest: Manifest) -> list[str]:
-    """A bundle descends from the one that it replaces, if it has at most gained labels, or at most lost some."""
+def replaced_lineage(new: Bundle) -> list[str]:
+    """Return the lineage of the bundle that is at the new one's path, if the new one descends from it.
+
+    It does if the task is the same, and it has only gained labels or only lost some.
+    """
     try:
-        replaced = read_manifest(out)
+        old = Bundle(new.path, read_manifest(new.path))
     except ModelError:
         return []
-    ours, theirs = set(manifest.labels), set(replaced.labels)
-    same_task = (manifest.task == "multi-label") == (replaced.task == "multi-label")
-    return replaced.lineage if same_task and (ours <= theirs or ours >= theirs) else []
+    new_labels = set(new.task.labels)
+    old_labels = set(old.task.labels)
+    same_task = new.task.multi_label == old.task.multi_label
+    related_labels = new_labels <= old_labels or new_labels >= old_labels
+    return old.lineage if same_task and related_labels else []
 
 
-def _checkpoint_id(checkpoint: Checkpoint, manifest: Manifest) -> str:
+def _checkpoint_id(checkpoint: Checkpoint, task: Task) -> str:
     """Hash the weights and the labels: every export of one classifier shares them, whatever its precision."""
-    hashed = hashlib.sha256("\0".join(manifest.labels).encode())
+    hashed = hashlib.sha256("\0".join(task.labels).encode())
     if isinstance(checkpoint, OnnxCheckpoint):
         hashed.update(checkpoint.file.read_bytes())
     else:

@@ -1,6 +1,6 @@
 """Loading transformers checkpoints safely, and running them as the reference for a bundle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,14 +10,14 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
-from affineur.console import progress_bar
+from affineur.console import plural, progress_bar
+from affineur.engine.batch import split_by_budget
 from affineur.engine.tokenizer import TextEncoder
 from affineur.errors import ModelError
-from affineur.types import Floats, Text
+from affineur.types import Floats, Ints, Text
 from affineur_export.checkpoint import diagnosis
 from affineur_export.checkpoint.diagnosis import explained
-from affineur_export.checkpoint.reference import ReferenceTokenizer
-from affineur_export.checkpoint.reference import Row as Row
+from affineur_export.checkpoint.reference import ReferenceTokenizer, TokenisedText
 from affineur_export.checkpoint.tokenizer import (
     engine_tokenizer,
     load_tokenizer,
@@ -27,7 +27,8 @@ from affineur_export.checkpoint.tokenizer import (
 )
 
 MAX_TOKENS = 512
-TOKENS_PER_PASS = 4096
+CPU_TOKEN_BUDGET = 1024  # activations take most of training's memory, and a CPU gains little from larger passes
+GPU_TOKEN_BUDGET = 4096
 OFFSET_POSITIONS = ("camembert", "roberta", "xlm-roberta")  # their positions start after the padding id
 
 transformers.logging.set_verbosity_error()
@@ -36,7 +37,7 @@ transformers.logging.disable_progress_bar()
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model in fp32 with its tokenizer."""
+    """A transformers model in fp32, with its config and its tokenizer."""
 
     config: Any
     tokenizer: Any
@@ -44,29 +45,42 @@ class Checkpoint:
 
     @property
     def device(self) -> Any:
+        """The PyTorch device that takes the model's inputs."""
         return self.model.device
 
     @property
+    def token_budget(self) -> int:
+        """The padded tokens that one forward pass should hold at most."""
+        return GPU_TOKEN_BUDGET if self.device.type == "cuda" else CPU_TOKEN_BUDGET
+
+    @property
     def position_offset(self) -> int:
+        """The position id of a text's first token."""
         return int(self.config.pad_token_id) + 1 if self.config.model_type in OFFSET_POSITIONS else 0
 
     @property
     def positions(self) -> int:
+        """How many tokens the model can take, up to 512."""
         return int(min(MAX_TOKENS, self.config.max_position_embeddings - self.position_offset))
 
     @property
     def max_tokens(self) -> int:
+        """Where a text is cut: at the model's positions, or at the tokenizer's own limit if that is lower."""
         return int(min(self.positions, self.tokenizer.model_max_length))
 
     @cached_property
     def plain_tokens(self) -> set[str]:
         """The special tokens that are plain text in a ticket: the structural ones, and any with no embedding."""
-        added = self.tokenizer.added_tokens_decoder
-        unlearnt = {token.content for at, token in added.items() if token.special and at >= self.config.vocab_size}
-        return structural_tokens(self.tokenizer) | unlearnt
+        without_embedding = {
+            token.content
+            for token_id, token in self.tokenizer.added_tokens_decoder.items()
+            if token.special and token_id >= self.config.vocab_size
+        }
+        return structural_tokens(self.tokenizer) | without_embedding
 
     @cached_property
     def reference(self) -> ReferenceTokenizer:
+        """The tokenizer as transformers alone runs it, which a bundle is checked against."""
         own = [token for token in own_tokens(self.tokenizer) if token not in self.plain_tokens]
         return ReferenceTokenizer(self.tokenizer, self.positions, self.plain_tokens, own)
 
@@ -75,50 +89,45 @@ class Checkpoint:
         backend = engine_tokenizer(self.tokenizer, self.plain_tokens)
         return TextEncoder(backend, self.max_tokens, self.tokenizer.truncation_side, moses_settings(self.tokenizer))
 
-    def encode(self, texts: Sequence[Text]) -> list[Row]:
+    def encode(self, texts: Sequence[Text]) -> list[TokenisedText]:
         """Tokenise as a bundle of this checkpoint does."""
         if not (self.tokenizer.is_fast or moses_settings(self.tokenizer)):  # it can be trained, though not exported
             return self.reference.encode(texts)
         encoded = self._text_encoder.encode(texts)
-        rows = [{"input_ids": ids, "attention_mask": [1] * len(ids)} for ids in encoded.ids]
+        tokenised = [{"input_ids": ids, "attention_mask": [1] * len(ids)} for ids in encoded.ids]
         if "token_type_ids" in self.tokenizer.model_input_names:
-            for row, types in zip(rows, encoded.types, strict=True):
-                row["token_type_ids"] = types
-        return rows
+            for text, types in zip(tokenised, encoded.types, strict=True):
+                text["token_type_ids"] = types
+        return tokenised
 
-    def pad(self, rows: list[Row]) -> Any:
-        return self.tokenizer.pad(rows, padding_side="right", return_tensors="pt").to(self.device)
+    def pad(self, texts: list[TokenisedText]) -> Any:
+        """Return the model's inputs for these texts: tensors [texts, longest], by name."""
+        return self.tokenizer.pad(texts, padding_side="right", return_tensors="pt").to(self.device)
 
     def predict(self, texts: Sequence[Text]) -> Floats:
         """Return the logits [texts, classes] that transformers alone gives, or its mean token vectors with no head."""
-        rows = self.reference.encode(texts)
-        lengths = [len(row["input_ids"]) for row in rows]
-        order = np.argsort(lengths, kind="stable").tolist()
+        tokenised = self.reference.encode(texts)
+        groups = split_by_budget(token_counts(tokenised), self.token_budget)
+        outputs = []
         with torch.inference_mode(), progress_bar() as progress:
-            batches = progress.track(list(passes(order, lengths, 1024)), description="Reference answers")
-            outputs = [self._forward(self.pad([rows[row] for row in batch])) for batch in batches]
-        answers: Floats = torch.cat(outputs).cpu().numpy()[np.argsort(order)]
-        return answers
+            for rows in progress.track(groups, description="Running the checkpoint"):
+                outputs.append(self._forward(self.pad([tokenised[row] for row in rows])))
+        in_order: Floats = torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(groups))]
+        return in_order
 
-    def _forward(self, batch: Any) -> Any:
-        output = self.model(**batch)
-        return output.logits if "logits" in output else mean_tokens(output.last_hidden_state, batch["attention_mask"])
+    def _forward(self, inputs: Any) -> Any:
+        output = self.model(**inputs)
+        return output.logits if "logits" in output else mean_tokens(output.last_hidden_state, inputs["attention_mask"])
 
 
 def mean_tokens(hidden: Any, mask: Any) -> Any:
-    """[B, L, H] and [B, L] -> [B, H]"""
+    """Average each text's token vectors, padding apart: [B, L, H] and [B, L] -> [B, H]."""
     return (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
-def passes(rows: list[int], lengths: list[int], tokens: int = TOKENS_PER_PASS) -> Iterator[list[int]]:
-    """Cut rows, sorted by length, into runs of at most `tokens` padded tokens."""
-    run: list[int] = []
-    for row in rows:
-        if run and (len(run) + 1) * lengths[row] > tokens:
-            yield run
-            run = []
-        run.append(row)
-    yield run
+def token_counts(texts: Sequence[TokenisedText]) -> Ints:
+    """Return each text's number of tokens."""
+    return np.array([len(text["input_ids"]) for text in texts], np.int64)
 
 
 def load_classifier(source: str) -> Checkpoint:
@@ -138,7 +147,10 @@ def load_encoder(source: str) -> Checkpoint:
     _, tokenizer = load_config_and_tokenizer(source)
     model, loading = _load_model(source, AutoModel)
     if absent := sorted(name for name in loading["missing_keys"] if not name.startswith("pooler")):
-        raise ModelError(f"{source} lacks {len(absent)} of its encoder's weights, such as {absent[0]}.")
+        raise ModelError(
+            f"{source} lacks {plural(len(absent), 'weight')} of its encoder, such as {absent[0]}. "
+            "Save the whole model again with save_pretrained()."
+        )
     return Checkpoint(model.config, tokenizer, model)
 
 
@@ -156,6 +168,7 @@ def load_base(source: str, labels: Sequence[str], multi_label: bool) -> Checkpoi
 
 
 def load_config_and_tokenizer(source: str) -> tuple[Any, Any]:
+    """Load a checkpoint but for its weights. Raise a `ModelError` if its tokenizer is absent or unusable."""
     with explained(source):
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         tokenizer = load_tokenizer(source)
@@ -187,10 +200,10 @@ def head_layers(model: Any) -> list[Any]:
     raise ModelError(f"The head of a {family} model cannot be trained alone. Leave out --freeze.")
 
 
-def _load_model(source: str, kind: Any) -> tuple[Any, dict[str, Any]]:
+def _load_model(source: str, auto_class: Any) -> tuple[Any, dict[str, Any]]:
     """Return the model, and transformers' account of the weights that it lacks or leaves unused."""
     with explained(source):
-        model, loading = kind.from_pretrained(
+        model, loading = auto_class.from_pretrained(
             source,
             dtype=torch.float32,
             trust_remote_code=False,
@@ -199,4 +212,5 @@ def _load_model(source: str, kind: Any) -> tuple[Any, dict[str, Any]]:
             ignore_mismatched_sizes=True,  # they are refused below, with their cause
         )
     diagnosis.require_shapes(source, model.config, sorted(loading["mismatched_keys"]))
-    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval(), loading
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return model.to(device).eval(), loading

@@ -26,11 +26,12 @@ class OnnxCheckpoint(Checkpoint):
 
     @property
     def device(self) -> Any:
-        return "cpu"
+        """The CPU, on which ONNX Runtime runs the graph."""
+        return torch.device("cpu")
 
-    def _forward(self, batch: Any) -> Any:
-        absent = torch.zeros_like(batch["input_ids"])
-        feeds = {value.name: batch.get(value.name, absent).numpy() for value in self.model.get_inputs()}
+    def _forward(self, inputs: Any) -> Any:
+        zeros = torch.zeros_like(inputs["input_ids"])
+        feeds = {value.name: inputs.get(value.name, zeros).numpy() for value in self.model.get_inputs()}
         return torch.from_numpy(self.model.run(["logits"], feeds)[0])
 
 
@@ -45,6 +46,7 @@ def exported_graph(folder: Path) -> Path | None:
 
 
 def load_onnx(file: Path) -> OnnxCheckpoint:
+    """Load an exported graph with the config and tokenizer beside it. Refuse one that is not a classifier."""
     source = str(file.parent)
     config, tokenizer = load_config_and_tokenizer(source)
     # The config keeps the class that was saved. If that had no head, Optimum has exported a random one.
@@ -52,7 +54,8 @@ def load_onnx(file: Path) -> OnnxCheckpoint:
     diagnosis.require_labels(source, config)
     with diagnosis.explained(source):
         session = ort.InferenceSession(file, providers=[PROVIDER])
-    inputs, outputs = ([value.name for value in values] for values in (session.get_inputs(), session.get_outputs()))
+    inputs = [value.name for value in session.get_inputs()]
+    outputs = [value.name for value in session.get_outputs()]
     if not ("logits" in outputs and set(inputs) <= set(INPUTS)):
         raise ModelError(
             f"{file} has no trained classification head ({inputs} -> {outputs}). "

@@ -10,7 +10,7 @@ from affineur.types import Text, halves
 MAX_CHARACTERS = 8192  # in a half
 MAX_WINDOWS = 4  # the tokens of a pair's half, in multiples of what the model takes
 
-Row = dict[str, list[int]]
+TokenisedText = dict[str, list[int]]
 """One tokenised text: `input_ids`, `attention_mask`, and `token_type_ids` where the model reads them."""
 
 
@@ -20,14 +20,16 @@ class ReferenceTokenizer:
 
     tokenizer: Any
     positions: int  # how many tokens the model can take
-    plain_tokens: set[str]
-    own_tokens: list[str]
+    plain_tokens: set[str]  # special tokens that a text may mention, such as <mask>
+    own_tokens: list[str]  # added tokens that are read whole, such as [EMAIL]
 
     @property
     def max_length(self) -> int:
+        """The tokens at which a text is cut."""
         return int(min(self.tokenizer.model_max_length, self.positions))
 
-    def encode(self, texts: Sequence[Text]) -> list[Row]:
+    def encode(self, texts: Sequence[Text]) -> list[TokenisedText]:
+        """Tokenise each text, in the form that `checkable` gives it."""
         return [self._encode(halves(self.checkable(text))) for text in texts]
 
     def checkable(self, text: Text) -> Text:
@@ -36,14 +38,16 @@ class ReferenceTokenizer:
         # transformers splits all the special tokens of a text, or none.
         if _mentions([part.casefold() for part in parts], [token.casefold() for token in self.own_tokens]):
             parts = [self._break_plain_tokens(part) for part in parts]
-        return parts[0] if isinstance(text, str) else (self._with_few_tokens(parts[0]), self._with_few_tokens(parts[1]))
+        if isinstance(text, str):
+            return parts[0]
+        return self._with_few_tokens(parts[0]), self._with_few_tokens(parts[1])
 
-    def _encode(self, parts: Sequence[str]) -> Row:
+    def _encode(self, parts: Sequence[str]) -> TokenisedText:
         split = _mentions(parts, sorted(self.plain_tokens))
         # Alone, a pair with an empty second half would be read as a single text.
         batch = [[part] for part in parts]
-        rows = self.tokenizer(*batch, truncation=True, max_length=self.max_length, split_special_tokens=split)
-        return {name: values[0] for name, values in rows.items()}
+        encoded = self.tokenizer(*batch, truncation=True, max_length=self.max_length, split_special_tokens=split)
+        return {name: values[0] for name, values in encoded.items()}
 
     def _shorten(self, half: str, size: int) -> str:
         if len(half) <= size:

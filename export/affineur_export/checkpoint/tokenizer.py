@@ -39,13 +39,14 @@ def load_tokenizer(source: str) -> Any:
     try:
         by_class = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     except (TypeError, ValueError, AttributeError) as error:  # the class may not even take this kind of vocabulary
-        if "trust_remote_code" in str(error) or (from_file := tokenizer_of_file(source)) is None:
+        from_file = None if "trust_remote_code" in str(error) else tokenizer_of_file(source)
+        if from_file is None:
             raise
         return from_file
     from_file = tokenizer_of_file(source, by_class)
-    if from_file is None or all(_reads_alike(by_class, from_file, text) for text in telling_texts(from_file)):
+    if from_file is None or all(_reads_alike(by_class, from_file, text) for text in _comparison_texts(from_file)):
         return by_class
-    note(f"Using {TOKENIZER} as it is: {type(by_class).__name__}, the class that {source} names, reads it otherwise.")
+    note(f"{source} names {type(by_class).__name__}, which gives other tokens than its {TOKENIZER}. Using the file.")
     return from_file
 
 
@@ -64,17 +65,17 @@ def tokenizer_of_file(source: str, like: Any = None) -> Any:
     return tokenizer
 
 
-def telling_texts(tokenizer: Any) -> list[Text]:
+def _comparison_texts(tokenizer: Any) -> list[Text]:
     """Return texts on which two tokenizers of the same checkpoint must agree."""
     return [*ORDINARY_TEXTS, *own_tokens(tokenizer)]
 
 
 def structural_tokens(tokenizer: Any) -> set[str]:
     """Return `<s>`, `[SEP]`, `<mask>` and the like, which are plain text in a ticket. So is `<s>NOTUSED`."""
-    frame = tokenizer.convert_ids_to_tokens(tokenizer([""], [""])["input_ids"][0])
-    roles = {*map(str, tokenizer.special_tokens_map.values()), *frame}
+    around_a_pair = tokenizer.convert_ids_to_tokens(tokenizer([""], [""])["input_ids"][0])
+    structural = {*map(str, tokenizer.special_tokens_map.values()), *around_a_pair}
     added = {token.content for token in tokenizer.added_tokens_decoder.values()}
-    return roles | {token for token in added if token.removesuffix("NOTUSED") in roles}
+    return structural | {token for token in added if token.removesuffix("NOTUSED") in structural}
 
 
 def own_tokens(tokenizer: Any) -> list[str]:
@@ -91,11 +92,13 @@ def engine_tokenizer(loaded: Any, plain: set[str]) -> Tokenizer:
         raise ModelError(f"{type(loaded).__name__} runs only inside transformers. Use a model with a fast tokenizer.")
     content = json.loads(loaded.backend_tokenizer.to_str()) | {"padding": None, "truncation": None}
     for token in content["added_tokens"]:
-        token["special"] &= token["content"] in plain
+        if token["content"] not in plain:
+            token["special"] = False
     return Tokenizer.from_str(json.dumps(content))
 
 
 def moses_settings(tokenizer: Any) -> Moses | None:
+    """Return how Moses must split words for this tokenizer, or None unless it is FlauBERT's."""
     if type(tokenizer).__name__ != "FlaubertTokenizer":
         return None
     return Moses(lowercase=tokenizer.do_lowercase, vocabulary=len(tokenizer), unknown_id=tokenizer.unk_token_id)

@@ -7,84 +7,109 @@ from itertools import combinations
 import numpy as np
 
 from affineur.stats.intervals import trials_needed, upper_bound
-from affineur.tasks import Task, softmax, top_margins
+from affineur.tasks import Task
 from affineur.types import Flags, Floats, Ints
 
 DISAGREEMENT = 0.01  # with the bundle's own full depth
 CONFIDENCE = 0.95
 MIN_ROWS = trials_needed(DISAGREEMENT, CONFIDENCE)
-DOUBTS = np.geomspace(1e-4, 1, 200)  # 1 - margin that the first exit tolerates, from the strictest
-HEAD_COST = 0.08  # in layers
+UNCERTAINTIES = np.geomspace(1e-4, 1, 200)  # the 1 - margin that the student may answer with, from the strictest
+EXIT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
-WORTHWHILE = 0.03  # the share of the work that an exit must save
+MIN_SAVING = 0.03  # the share of the work that an exit must save
+
+Exits = tuple[int, ...]
+"""Some exits, in order, each given by the layers that have run when it answers."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the heads and the full model say of the same texts."""
+class ExitLogits:
+    """What the exits and the full model say of the same texts."""
 
     task: Task
-    heads: Mapping[int, Floats]  # by depth, logits [texts, classes]
+    by_exit: Mapping[int, Floats]  # [texts, classes]
     full: Floats
-    lengths: Ints
-    layers: int
-    max_tokens: int  # a longer text is unlike any that the heads have seen, and takes no exit
+    lengths: Ints  # in tokens
+    layers: int  # of the full model
+    max_tokens: int  # a longer text is unlike any that the exits have seen, and takes none
 
 
 @dataclass(frozen=True)
 class Routing:
     """What a set of thresholds does to those texts."""
 
-    thresholds: dict[int, float]
-    depths: Ints
-    logits: Floats
+    thresholds: dict[int, float]  # by exit
+    layers: Ints  # that ran for each text
+    logits: Floats  # of whichever answered
     differs: Flags  # from the full model, for each text that is no near-tie
     work: float  # as a share of the full depth's
 
-
-def router(evidence: Evidence, exits: tuple[int, ...]) -> Callable[[float], Routing]:
-    """Return doubt -> routing. A late exit saves less than an early one, so it must be surer."""
-    depths, rows = np.array([*exits, evidence.layers]), np.arange(len(evidence.full))
-    logits = np.stack([*(evidence.heads[depth] for depth in exits), evidence.full])
-    margins = np.where(evidence.lengths <= evidence.max_tokens, top_margins(softmax(logits)), -1)
-    differs, counted = logits.argmax(2) != evidence.full.argmax(1), ~evidence.task.near_ties(evidence.full)
-    whole = evidence.layers - 1 + LAST_LAYER_COST
-    costs = np.minimum(depths, whole) + HEAD_COST * np.minimum(np.arange(len(depths)) + 1, len(exits))
-
-    def route(doubt: float) -> Routing:
-        thresholds = np.append(1 - doubt * np.sqrt(1 - depths[:-1] / evidence.layers), -np.inf)
-        taken = (margins >= thresholds[:, None]).argmax(0)
-        work = float(np.average(costs[taken], weights=evidence.lengths) / whole)
-        by_exit = dict(zip(exits, thresholds.tolist(), strict=False))
-        return Routing(by_exit, depths[taken], logits[taken, rows], differs[taken, rows][counted], work)
-
-    return route
+    @property
+    def disagreement_bound(self) -> float:
+        """With 95 % confidence, at most this share of such texts get another label than at full depth."""
+        return upper_bound(int(self.differs.sum()), len(self.differs), CONFIDENCE)
 
 
-def paying_exits(evidence: Evidence) -> tuple[int, ...]:
-    """Return the exits that do the least work for the same disagreement. Each must pay for itself."""
+def choose_exits(logits: ExitLogits) -> Exits:
+    """Return the exits that do the least work for the same disagreement. Each must save 3 % of it."""
 
-    def price(exits: tuple[int, ...]) -> float:
-        routings = list(map(router(evidence, exits), DOUBTS[::4]))
-        works = [
-            min((r.work for r in routings if r.differs.sum() <= share * DISAGREEMENT * len(r.differs)), default=1.0)
-            for share in (0.25, 0.5, 0.75, 1)  # several budgets, as each one alone is noisy
-        ]
-        return float(np.mean(works)) * (1 + WORTHWHILE) ** len(exits)
+    def cost(exits: Exits) -> float:
+        route = _router(logits, exits)
+        routings = [route(uncertainty) for uncertainty in UNCERTAINTIES[::4]]
+        # Several budgets are averaged, as each one alone is noisy.
+        works = [_least_work(routings, share * DISAGREEMENT) for share in (0.25, 0.5, 0.75, 1)]
+        return float(np.mean(works)) * (1 + MIN_SAVING) ** len(exits)
 
-    depths = sorted(evidence.heads)
-    return min((exits for count in range(len(depths) + 1) for exits in combinations(depths, count)), key=price)
+    candidates = sorted(logits.by_exit)
+    subsets = [exits for count in range(len(candidates) + 1) for exits in combinations(candidates, count)]
+    return min(subsets, key=cost)
 
 
-def certify(evidence: Evidence, exits: tuple[int, ...], acceptable: Callable[[Floats], bool]) -> Routing | None:
-    """Loosen the thresholds until the first that fails, which costs no confidence, and return the last that passed."""
+def certify(logits: ExitLogits, exits: Exits, acceptable: Callable[[Floats], bool]) -> Routing | None:
+    """Return the loosest thresholds that keep the disagreement in bounds and give `acceptable` logits, if any do.
+
+    The search goes from the strictest and stops at the first failure, so that trying many costs no confidence.
+    """
+    route = _router(logits, exits)
     passed = None
-    for routing in map(router(evidence, exits), DOUBTS):
-        if bound(routing) > DISAGREEMENT or not acceptable(routing.logits):
+    for uncertainty in UNCERTAINTIES:
+        routing = route(uncertainty)
+        if routing.disagreement_bound > DISAGREEMENT or not acceptable(routing.logits):
             break
         passed = routing
     return passed
 
 
-def bound(routing: Routing) -> float:
-    return upper_bound(int(routing.differs.sum()), len(routing.differs), CONFIDENCE)
+def _least_work(routings: list[Routing], disagreement: float) -> float:
+    allowed = [routing for routing in routings if routing.differs.sum() <= disagreement * len(routing.differs)]
+    return min((routing.work for routing in allowed), default=1.0)
+
+
+def _router(logits: ExitLogits, exits: Exits) -> Callable[[float], Routing]:
+    """Return uncertainty -> routing. A late exit saves less than an early one, so it must be surer."""
+    task = logits.task
+    # A row for each exit, then one for the full model.
+    layers = np.array([*exits, logits.layers])
+    answers = np.stack([*(logits.by_exit[layer] for layer in exits), logits.full])
+    margins = np.stack([task.margins(task.probabilities(answer)) for answer in answers])
+    margins[:, logits.lengths > logits.max_tokens] = -1
+    differs = np.stack([~task.agree(answer, logits.full) for answer in answers])
+    full_cost = logits.layers - 1 + LAST_LAYER_COST
+    exits_run = np.minimum(np.arange(len(layers)) + 1, len(exits))
+    costs = np.minimum(layers, full_cost) + EXIT_COST * exits_run
+    texts = np.arange(len(logits.full))
+    counted = ~task.near_ties(logits.full)
+
+    def route(uncertainty: float) -> Routing:
+        thresholds = 1 - uncertainty * np.sqrt(1 - layers[:-1] / logits.layers)
+        sure_enough = margins >= np.append(thresholds, -np.inf)[:, None]  # the full model always answers
+        answering = sure_enough.argmax(0)
+        return Routing(
+            thresholds=dict(zip(exits, thresholds.tolist(), strict=True)),
+            layers=layers[answering],
+            logits=answers[answering, texts],
+            differs=differs[answering, texts][counted],
+            work=float(np.average(costs[answering], weights=logits.lengths) / full_cost),
+        )
+
+    return route

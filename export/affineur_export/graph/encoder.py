@@ -13,10 +13,10 @@ _BERT = {
     "query": "attention.self.query",
     "key": "attention.self.key",
     "value": "attention.self.value",
-    "mix": "attention.output.dense",
+    "attention_output": "attention.output.dense",
     "attention_norm": "attention.output.LayerNorm",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
+    "ffn_in": "intermediate.dense",
+    "ffn_out": "output.dense",
     "output_norm": "output.LayerNorm",
 }
 _DISTILBERT = {
@@ -24,10 +24,10 @@ _DISTILBERT = {
     "query": "attention.q_lin",
     "key": "attention.k_lin",
     "value": "attention.v_lin",
-    "mix": "attention.out_lin",
+    "attention_output": "attention.out_lin",
     "attention_norm": "sa_layer_norm",
-    "expand": "ffn.lin1",
-    "contract": "ffn.lin2",
+    "ffn_in": "ffn.lin1",
+    "ffn_out": "ffn.lin2",
     "output_norm": "output_layer_norm",
 }
 MODULE_NAMES = {"bert": _BERT, "distilbert": _DISTILBERT} | dict.fromkeys(OFFSET_POSITIONS, _BERT)
@@ -35,16 +35,21 @@ MODULE_NAMES = {"bert": _BERT, "distilbert": _DISTILBERT} | dict.fromkeys(OFFSET
 
 @dataclass(frozen=True)
 class Linear:
+    """y = x @ weight + bias"""
+
     weight: Floats  # [inputs, outputs]
     bias: Floats  # [outputs]
 
     @classmethod
     def of(cls, module: Any) -> "Linear":
+        """Take the weights of a `torch.nn.Linear`."""
         return cls(_array(module.weight).T, _array(module.bias))
 
 
 @dataclass(frozen=True)
 class Norm:
+    """The weights of a layer normalisation."""
+
     scale: Floats
     bias: Floats
     epsilon: float
@@ -52,47 +57,67 @@ class Norm:
 
 @dataclass(frozen=True)
 class Layer:
-    query: Linear  # already divided by the square root of a head's size
+    """One transformer layer: attention, then the feed-forward network (ffn)."""
+
+    query: Linear  # already divided by the square root of an attention head's size
     key: Linear
     value: Linear
-    mix: Linear
+    attention_output: Linear
     attention_norm: Norm
-    expand: Linear
-    contract: Linear
+    ffn_in: Linear
+    ffn_out: Linear
     output_norm: Norm
+    attention_heads: int
+
+    @property
+    def hidden_size(self) -> int:
+        """The width of a token's vector."""
+        return len(self.attention_output.bias)
 
     @property
     def query_key_value(self) -> Linear:
+        """The three projections as one matmul."""
         return _side_by_side(self.query, self.key, self.value)
 
     @property
     def key_value(self) -> Linear:
+        """The key and value projections as one matmul, for a layer in which only [CLS] has a query."""
         return _side_by_side(self.key, self.value)
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadWeights:
+    """A classification head: a text's vector -> dense -> activation -> output -> logits."""
+
     dense: Linear
     activation: str  # an ONNX operator
     output: Linear
 
 
 @dataclass(frozen=True)
-class Encoder:
+class EncoderWeights:
+    """The embeddings, the layers, and the classification head if there is one."""
+
     words: Floats  # [vocabulary, H]
     positions: Floats  # [positions, H]
     types: Floats | None  # [2, H], where the model reads token types
     norm: Norm
     layers: list[Layer]
-    heads: int
-    head: Head | None
+    head: HeadWeights | None
+
+    @property
+    def hidden_size(self) -> int:
+        """The width of a token's vector."""
+        return int(self.words.shape[1])
 
 
 def is_bert_shaped(config: Any) -> bool:
     """Say whether the graph builder computes exactly what this model does."""
-    return (
-        config.model_type in MODULE_NAMES
-        and getattr(config, "activation" if config.model_type == "distilbert" else "hidden_act") == "gelu"
+    if config.model_type not in MODULE_NAMES:
+        return False
+    activation = config.activation if config.model_type == "distilbert" else config.hidden_act
+    return bool(
+        activation == "gelu"
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
         and not getattr(config, "is_decoder", False)
     )
@@ -105,39 +130,42 @@ def layer_modules(checkpoint: Checkpoint) -> list[dict[str, Any]]:
     return [{part: layer.get_submodule(name) for part, name in names.items()} for layer in layers]
 
 
-def read_encoder(checkpoint: Checkpoint) -> Encoder:
-    model, heads = checkpoint.model, checkpoint.config.num_attention_heads
+def read_encoder(checkpoint: Checkpoint) -> EncoderWeights:
+    """Return the weights of a checkpoint that `is_bert_shaped`."""
+    model = checkpoint.model
     embeddings = model.base_model.embeddings
-    positions, types = _array(embeddings.position_embeddings.weight), None
+    positions = _array(embeddings.position_embeddings.weight)
+    types = None
     if hasattr(embeddings, "token_type_embeddings"):
         types = _array(embeddings.token_type_embeddings.weight)
         if len(types) == 1 or "token_type_ids" not in checkpoint.tokenizer.model_input_names:
-            positions, types = positions + types[0], None
-    return Encoder(
+            positions = positions + types[0]  # every token has the first type
+            types = None
+    return EncoderWeights(
         words=_array(embeddings.word_embeddings.weight),
         positions=positions,
         types=types,
         norm=_norm(embeddings.LayerNorm),
-        layers=[_layer(modules, heads) for modules in layer_modules(checkpoint)],
-        heads=heads,
+        layers=[_layer(modules, checkpoint.config.num_attention_heads) for modules in layer_modules(checkpoint)],
         head=None if model is model.base_model else _head(*head_layers(model)),
     )
 
 
-def _layer(modules: dict[str, Any], heads: int) -> Layer:
+def _layer(modules: dict[str, Any], attention_heads: int) -> Layer:
     parts: dict[str, Any] = {
         name: _norm(module) if name.endswith("norm") else Linear.of(module) for name, module in modules.items()
     }
-    scale = (len(parts["query"].bias) // heads) ** -0.5
+    scale = (len(parts["query"].bias) // attention_heads) ** -0.5
     parts["query"] = Linear(parts["query"].weight * scale, parts["query"].bias * scale)
-    return Layer(**parts)
+    return Layer(**parts, attention_heads=attention_heads)
 
 
-def _head(dense: Any, activation: Any, output: Any) -> Head:
+def _head(dense: Any, activation: Any, output: Any) -> HeadWeights:
     last = Linear.of(output)
     if len(last.bias) == 1:  # sigmoid(z) is the softmax of (0, z)
         last = Linear(np.pad(last.weight, ((0, 0), (1, 0))), np.pad(last.bias, (1, 0)))
-    return Head(Linear.of(dense), type(activation).__name__.capitalize(), last)
+    operator = type(activation).__name__.capitalize()  # ReLU -> Relu
+    return HeadWeights(Linear.of(dense), operator, last)
 
 
 def _side_by_side(*parts: Linear) -> Linear:

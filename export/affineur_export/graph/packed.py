@@ -1,171 +1,211 @@
-"""The model's diagram, as ONNX: one function for each block, for every precision.
+"""The packed route: the model's diagram as ONNX, with one function for each block, for every precision.
 
-B texts have T tokens in all and L at most; H is the hidden size. Tokens stay packed as [T, H], so no product
-multiplies padding. Only attention sees [B, L]: `slots` gathers the tokens into rows, and `places` takes them back.
+B texts have T tokens in all and L at most; H is the hidden size. Tokens stay packed as [T, H], so no matmul is spent
+on padding. Only attention sees [B, L]: the pad indices gather the tokens into one row for each text, and the unpad
+indices take them back. Released bundles call those two inputs "slots" and "places", so every graph does.
 """
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from affineur.bundle import Stage
 from affineur.types import Floats, Ints, Precision
-from affineur_export.graph.encoder import Encoder, Head, Layer, Linear, Norm
+from affineur_export.graph.encoder import EncoderWeights, HeadWeights, Layer, Linear, Norm
 from affineur_export.graph.onnx_writer import Graph
-from affineur_export.graph.quantise import Quantised, quantise_table
+from affineur_export.graph.quantise import QuantisedLayer, QuantisedLinear, QuantisedModel, quantise_embeddings
 
-Products = Mapping[str, Quantised]
-"""The products of one layer that run in int8, by name."""
+TOKEN_ID, POSITION, TOKEN_TYPE = range(3)  # the columns of the input "tokens"
 
 
-def write_stages(folder: Path, encoder: Encoder, precision: Precision, int8: Mapping[int, Products]) -> list[Stage]:
-    """Write the model. A CPU gets one graph a layer, so that a text can leave after any; a GPU gets a single one."""
-    last, size = len(encoder.layers), encoder.words.shape[1]
-    spans = [range(last + 1)] if precision == "fp16" else [range(depth, depth + 1) for depth in range(last + 1)]
-    stages = []
-    for span in spans:
-        graph = Graph(np.float16 if precision == "fp16" else np.float32)
-        hidden = hidden_input(graph, size) if span[0] else embed(graph, encoder, precision)
-        for depth in range(max(span[0], 1), min(span[-1] + 1, last)):
-            hidden = full_layer(graph, hidden, encoder.layers[depth - 1], encoder.heads, int8.get(depth, {}))
-        if span[-1] < last:
-            graph.output("next_hidden", hidden, "T", size)
-        else:
-            answer(graph, hidden, encoder, int8.get(last, {}))
-        stage_id = _stage_id(span)
-        stages.append(Stage(id=stage_id, file=graph.save(folder / f"{stage_id}.onnx"), layers=span[-1]))
+def write_stages(folder: Path, encoder: EncoderWeights, precision: Precision, int8: QuantisedModel) -> list[Stage]:
+    """Write the model's graphs in a folder. Matmuls that `int8` does not hold stay in floating point.
+
+    A CPU gets one graph for each layer, so that a text can exit after any. A GPU (fp16) gets a single one.
+    """
+    if precision == "fp16":
+        return [_write_whole(folder, encoder)]
+    stages = [_write_embeddings(folder, encoder, precision)]
+    for number in range(1, len(encoder.layers) + 1):
+        stages.append(_write_layer(folder, encoder, number, int8.get(number, {})))
     return stages
 
 
-def _stage_id(span: range) -> str:
-    if len(span) > 1:
-        return "encoder"
-    return f"layer-{span[0]}" if span[0] else "embeddings"
+def _write_whole(folder: Path, encoder: EncoderWeights) -> Stage:
+    graph = Graph(np.float16)
+    hidden = embed(graph, encoder, "fp16")
+    for layer in encoder.layers[:-1]:
+        hidden = full_layer(graph, hidden, layer, {})
+    last_layer(graph, hidden, encoder, {})
+    return _save(graph, folder, "encoder", layers=len(encoder.layers))
 
 
-def hidden_input(graph: Graph, size: int) -> str:
-    return graph.input("hidden", np.float32, "T", size)
+def _write_embeddings(folder: Path, encoder: EncoderWeights, precision: Precision) -> Stage:
+    graph = Graph()
+    graph.output("next_hidden", embed(graph, encoder, precision), "T", encoder.hidden_size)
+    return _save(graph, folder, "embeddings", layers=0)
 
 
-def embed(graph: Graph, encoder: Encoder, precision: Precision) -> str:
-    """tokens [T, 3] -> [T, H]. The vocabulary's table, most of a bundle's size, is stored at its precision."""
+def _write_layer(folder: Path, encoder: EncoderWeights, number: int, int8: QuantisedLayer) -> Stage:
+    graph = Graph()
+    hidden = hidden_input(graph, encoder.hidden_size)
+    if number == len(encoder.layers):
+        last_layer(graph, hidden, encoder, int8)
+    else:
+        hidden = full_layer(graph, hidden, encoder.layers[number - 1], int8)
+        graph.output("next_hidden", hidden, "T", encoder.hidden_size)
+    return _save(graph, folder, f"layer-{number}", layers=number)
+
+
+def _save(graph: Graph, folder: Path, stage_id: str, layers: int) -> Stage:
+    file = folder / f"{stage_id}.onnx"
+    graph.save(file)
+    return Stage(id=stage_id, file=file.name, layers=layers)
+
+
+def embed(graph: Graph, encoder: EncoderWeights, precision: Precision) -> str:
+    """tokens [T, 3] -> [T, H]. The word embeddings, most of a bundle's size, are stored at its precision."""
     positions = encoder.positions
     if precision == "int8":
-        table = quantise_table(encoder.words)
-        by_word = graph.op("Mul", look_up(graph, table.steps, 0), look_up(graph, table.row_scales, 0))
-        words, positions = graph.op("Mul", by_word, table.column_scales), positions + table.column_means
+        quantised = quantise_embeddings(encoder.words)
+        steps = look_up(graph, quantised.steps, TOKEN_ID)
+        standardised = graph.op("Mul", steps, look_up(graph, quantised.row_scales, TOKEN_ID))
+        words = graph.op("Mul", standardised, quantised.column_scales)
+        positions = positions + quantised.column_means  # saves an addition
     else:
-        words = look_up(graph, encoder.words.astype(graph.floats), 0)
-    total = graph.op("Add", words, look_up(graph, positions, 1))
+        words = look_up(graph, encoder.words.astype(graph.floats), TOKEN_ID)
+    total = graph.op("Add", words, look_up(graph, positions, POSITION))
     if encoder.types is not None:
-        total = graph.op("Add", total, look_up(graph, encoder.types, 2))
+        total = graph.op("Add", total, look_up(graph, encoder.types, TOKEN_TYPE))
     return normalise(graph, total, encoder.norm)
 
 
-def look_up(graph: Graph, table: Floats | Ints, column: int) -> str:
-    """Each token's id (0), position (1) or type (2) -> its row of the table: [T, width]."""
+def look_up(graph: Graph, embeddings: Floats | Ints, column: int) -> str:
+    """Each token's id, position or type, as `column` says -> its row of the embeddings: [T, width]."""
     indices = graph.op("Gather", graph.input("tokens", np.int64, "T", 3), column, axis=1)
-    return graph.cast(graph.op("Gather", table, indices), graph.floats)
+    return graph.cast(graph.op("Gather", embeddings, indices), graph.floats)
 
 
-def full_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
+def full_layer(graph: Graph, hidden: str, layer: Layer, int8: QuantisedLayer) -> str:
     """[T, H] -> [T, H]"""
-    packed = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
-    rows = attend(graph, *parts_in_rows(graph, packed, 3, len(layer.mix.bias)), heads=heads)
-    flat = graph.op("Reshape", rows, [-1, len(layer.mix.bias)])
-    context = graph.op("Gather", flat, graph.input("places", np.int64, "T"))
-    return feed_forward(graph, hidden, context, layer, int8)
+    projected = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
+    query, key, value = split_and_pad(graph, projected, 3, layer.hidden_size)
+    context = attend(graph, query, key, value, layer.attention_heads)
+    return feed_forward(graph, hidden, unpad(graph, context, layer.hidden_size), layer, int8)
 
 
-def cls_layer(graph: Graph, hidden: str, layer: Layer, heads: int, int8: Products) -> str:
+def cls_layer(graph: Graph, hidden: str, layer: Layer, int8: QuantisedLayer) -> str:
     """[T, H] -> [B, H]: the last layer, for the only token that the head reads. Others give keys and values alone."""
     cls = first_tokens(graph, hidden)
     query = graph.op("Unsqueeze", linear(graph, cls, int8.get("query") or layer.query), [1])
     # A lone query takes a kernel whose rounding depends on the padding, which int8 would then amplify.
-    twice = graph.op("Concat", query, query, axis=1)
-    packed = linear(graph, hidden, int8.get("key_value") or layer.key_value)
-    rows = attend(graph, twice, *parts_in_rows(graph, packed, 2, len(layer.mix.bias)), heads=heads)
-    return feed_forward(graph, cls, graph.op("Gather", rows, 0, axis=1), layer, int8)
+    query_twice = graph.op("Concat", query, query, axis=1)
+    projected = linear(graph, hidden, int8.get("key_value") or layer.key_value)
+    key, value = split_and_pad(graph, projected, 2, layer.hidden_size)
+    context = attend(graph, query_twice, key, value, layer.attention_heads)
+    return feed_forward(graph, cls, graph.op("Gather", context, 0, axis=1), layer, int8)
 
 
-def attend(graph: Graph, *query_key_value: str, heads: int) -> str:
+def attend(graph: Graph, query: str, key: str, value: str, heads: int) -> str:
     """[B, queries, H] and two [B, L, H] -> [B, queries, H]. Queries come scaled, which keeps fp16 scores small."""
-    return graph.op("MultiHeadAttention", *query_key_value, None, lengths(graph), num_heads=heads, scale=1.0)
+    return graph.op("MultiHeadAttention", query, key, value, None, lengths(graph), num_heads=heads, scale=1.0)
 
 
-def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: Products) -> str:
+def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: QuantisedLayer) -> str:
     """What follows attention in a layer: two [rows, H] -> [rows, H]."""
-    mixed = linear(graph, context, int8.get("mix") or layer.mix)
-    hidden = normalise(graph, graph.op("Add", mixed, hidden), layer.attention_norm)
-    expanded = graph.op("Gelu", linear(graph, hidden, int8.get("expand") or layer.expand))
-    contracted = linear(graph, expanded, int8.get("contract") or layer.contract)
-    return normalise(graph, graph.op("Add", contracted, hidden), layer.output_norm)
+    attended = linear(graph, context, int8.get("attention_output") or layer.attention_output)
+    hidden = normalise(graph, graph.op("Add", attended, hidden), layer.attention_norm)
+    inner = graph.op("Gelu", linear(graph, hidden, int8.get("ffn_in") or layer.ffn_in))
+    output = linear(graph, inner, int8.get("ffn_out") or layer.ffn_out)
+    return normalise(graph, graph.op("Add", output, hidden), layer.output_norm)
 
 
-def answer(graph: Graph, hidden: str, encoder: Encoder, int8: Products) -> None:
-    """[T, H] -> vectors [B, H] and logits [B, classes]. Untrained, [CLS] says little: with no head, take the mean."""
-    layer, size = encoder.layers[-1], encoder.words.shape[1]
-    if encoder.head is None:
-        hidden = full_layer(graph, hidden, layer, encoder.heads, int8)
-        graph.output("vectors", mean_tokens(graph, graph.cast(hidden, np.float32)), "B", size)
-        return
-    vectors = graph.cast(cls_layer(graph, hidden, layer, encoder.heads, int8), np.float32)
-    graph.output("logits", head(graph, vectors, encoder.head), "B", len(encoder.head.output.bias))
-    graph.output("vectors", vectors, "B", size)
+def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: QuantisedLayer) -> None:
+    """[T, H] -> the outputs: vectors [B, H], and logits [B, classes] if the model has a head."""
+    layer = encoder.layers[-1]
+    if encoder.head is None:  # an untrained [CLS] vector says little, so take the tokens' mean
+        hidden = full_layer(graph, hidden, layer, int8)
+        vectors = mean_tokens(graph, graph.cast(hidden, np.float32))
+    else:
+        vectors = graph.cast(cls_layer(graph, hidden, layer, int8), np.float32)
+        graph.output("logits", head(graph, vectors, encoder.head), "B", len(encoder.head.output.bias))
+    graph.output("vectors", vectors, "B", encoder.hidden_size)
 
 
-def head(graph: Graph, vectors: str, weights: Head) -> str:
+def head(graph: Graph, vectors: str, weights: HeadWeights) -> str:
     """[B, features] -> [B, classes], always in fp32."""
     inner = graph.op(weights.activation, graph.op("Gemm", vectors, weights.dense.weight, weights.dense.bias))
     return graph.op("Gemm", inner, weights.output.weight, weights.output.bias)
 
 
-def linear(graph: Graph, rows: str, product: Linear | Quantised) -> str:
+def linear(graph: Graph, rows: str, matmul: Linear | QuantisedLinear) -> str:
     """[rows, inputs] -> [rows, outputs]. In int8 every scale is a constant, so no row can affect another."""
-    if isinstance(product, Linear):
-        return graph.op("Gemm", rows, product.weight.astype(graph.floats), product.bias.astype(graph.floats))
-    if product.centres is not None:
-        rows = graph.op("Sub", rows, product.centres)
-    one, zero = np.float32(1), np.uint8(product.zero_point)
-    steps = graph.op("QuantizeLinear", graph.op("Mul", rows, product.input_scales), one, zero)
-    return graph.op("MatMulIntegerToFloat", steps, product.weight, one, product.scales, zero, None, product.bias)
+    if isinstance(matmul, Linear):
+        return graph.op("Gemm", rows, matmul.weight.astype(graph.floats), matmul.bias.astype(graph.floats))
+    if matmul.centres is not None:
+        rows = graph.op("Sub", rows, matmul.centres)
+    unit_scale = np.float32(1)  # each channel has its own, which Mul applies
+    zero_point = np.uint8(matmul.zero_point)
+    steps = graph.op("QuantizeLinear", graph.op("Mul", rows, matmul.input_scales), unit_scale, zero_point)
+    scales = (unit_scale, matmul.scales)  # the input's, then the weight's
+    zero_points = (zero_point, None)
+    return graph.op("MatMulIntegerToFloat", steps, matmul.weight, *scales, *zero_points, matmul.bias)
 
 
 def normalise(graph: Graph, rows: str, norm: Norm) -> str:
     """[rows, H] -> [rows, H]. `stash_type` keeps the variance in fp32, where its squares cannot overflow."""
-    scale, bias = norm.scale.astype(graph.floats), norm.bias.astype(graph.floats)
+    scale = norm.scale.astype(graph.floats)
+    bias = norm.bias.astype(graph.floats)
     return graph.op("LayerNormalization", rows, scale, bias, epsilon=norm.epsilon, stash_type=1)
 
 
 def first_tokens(graph: Graph, packed: str) -> str:
     """[T, H] -> [B, H]"""
-    return graph.op("Gather", packed, graph.op("Gather", slots(graph), 0, axis=1))
+    return graph.op("Gather", packed, graph.op("Gather", pad_indices(graph), 0, axis=1))
 
 
 def mean_tokens(graph: Graph, packed: str) -> str:
     """[T, H] -> [B, H], in fp32."""
     counts = graph.op("Unsqueeze", graph.cast(lengths(graph), np.float32), [1])  # [B, 1]
-    ones = graph.op("Add", graph.op("Mul", graph.cast(slots(graph), np.float32), np.float32(0)), np.float32(1))
-    real = graph.cast(graph.op("LessOrEqual", graph.op("CumSum", ones, 1), counts), np.float32)  # [B, L]
-    shares = graph.op("Unsqueeze", graph.op("Div", real, counts), [1])
-    return graph.op("Squeeze", graph.op("MatMul", shares, in_rows(graph, packed)), [1])
+    zeros = graph.op("Mul", graph.cast(pad_indices(graph), np.float32), np.float32(0))  # [B, L]
+    ranks = graph.op("CumSum", graph.op("Add", zeros, np.float32(1)), 1)  # 1 to L in each row
+    mask = graph.cast(graph.op("LessOrEqual", ranks, counts), np.float32)
+    shares = graph.op("Unsqueeze", graph.op("Div", mask, counts), [1])  # [B, 1, L]
+    return graph.op("Squeeze", graph.op("MatMul", shares, pad(graph, packed)), [1])
 
 
-def in_rows(graph: Graph, packed: str) -> str:
-    """[T, width] -> [B, L, width]. Slots past a text's end repeat its first token."""
-    return graph.op("Gather", packed, slots(graph))
+def pad(graph: Graph, packed: str) -> str:
+    """[T, width] -> [B, L, width]. Past its end, a text repeats its first token."""
+    return graph.op("Gather", packed, pad_indices(graph))
 
 
-def parts_in_rows(graph: Graph, packed: str, parts: int, width: int) -> list[str]:
+def split_and_pad(graph: Graph, packed: str, parts: int, width: int) -> list[str]:
     """[T, parts x width] -> `parts` times [B, L, width], with one copy where a Split would make a second."""
-    pieces, first = graph.op("Reshape", packed, [-1, width]), graph.op("Mul", slots(graph), parts)
-    return [graph.op("Gather", pieces, graph.op("Add", first, part)) for part in range(parts)]
+    pieces = graph.op("Reshape", packed, [-1, width])
+    first_piece = graph.op("Mul", pad_indices(graph), parts)
+    return [graph.op("Gather", pieces, graph.op("Add", first_piece, part)) for part in range(parts)]
 
 
-def slots(graph: Graph) -> str:
+def unpad(graph: Graph, padded: str, width: int) -> str:
+    """[B, L, width] -> [T, width]"""
+    return graph.op("Gather", graph.op("Reshape", padded, [-1, width]), unpad_indices(graph))
+
+
+def hidden_input(graph: Graph, size: int) -> str:
+    """The input [T, H] that holds the previous stage's output."""
+    return graph.input("hidden", np.float32, "T", size)
+
+
+def pad_indices(graph: Graph) -> str:
+    """The input [B, L] that says where each text's tokens are among the T packed ones."""
     return graph.input("slots", np.int64, "B", "L")
 
 
+def unpad_indices(graph: Graph) -> str:
+    """The input [T] that says where each packed token is among the B x L padded ones."""
+    return graph.input("places", np.int64, "T")
+
+
 def lengths(graph: Graph) -> str:
+    """The input [B] that holds each text's number of tokens."""
     return graph.input("lengths", np.int32, "B")

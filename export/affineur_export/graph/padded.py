@@ -1,10 +1,11 @@
-"""The general route: any architecture as one padded fp32 graph, traced from PyTorch or already exported."""
+"""The padded route: any architecture as one fp32 graph, traced from PyTorch or already exported."""
 
 import logging
 import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
@@ -15,10 +16,10 @@ from affineur_export.checkpoint.loading import Checkpoint, mean_tokens
 from affineur_export.checkpoint.onnx_folder import GRAPH, INPUTS, OnnxCheckpoint
 
 
-def write_general(folder: Path, checkpoint: Checkpoint, portable: bool) -> list[Stage]:
+def write_padded(folder: Path, checkpoint: Checkpoint, portable: bool) -> list[Stage]:
     """Write input_ids, attention_mask [B, L] -> logits [B, classes] and, unless portable, vectors [B, H]."""
     if isinstance(checkpoint, OnnxCheckpoint):
-        _adopt(checkpoint, folder / GRAPH)
+        _copy_graph(checkpoint, folder / GRAPH)
     else:
         _trace(checkpoint, folder / GRAPH, portable)
     return [Stage(id="model", file=GRAPH, layers=checkpoint.config.num_hidden_layers)]
@@ -27,7 +28,8 @@ def write_general(folder: Path, checkpoint: Checkpoint, portable: bool) -> list[
 class _Traced(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, checkpoint: Checkpoint, portable: bool) -> None:
         super().__init__()
-        self.model, self.portable = checkpoint.model, portable
+        self.model = checkpoint.model
+        self.portable = portable
         self.reads_types = "token_type_ids" in checkpoint.tokenizer.model_input_names
         self.separator = checkpoint.tokenizer.sep_token_id
 
@@ -42,7 +44,9 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
         logits = output.logits
         if self.model.config.num_labels == 1:  # sigmoid(z) is the softmax of (0, z)
             logits = torch.cat([torch.zeros_like(logits), logits], 1)
-        return {"logits": logits} if self.portable else {"logits": logits, "vectors": output.hidden_states[-1][:, 0]}
+        if self.portable:
+            return {"logits": logits}
+        return {"logits": logits, "vectors": output.hidden_states[-1][:, 0]}
 
 
 def _trace(checkpoint: Checkpoint, file: Path, portable: bool) -> None:
@@ -72,17 +76,17 @@ def _trace(checkpoint: Checkpoint, file: Path, portable: bool) -> None:
     program.save(file)
 
 
-def _adopt(checkpoint: OnnxCheckpoint, file: Path) -> None:
+def _copy_graph(checkpoint: OnnxCheckpoint, file: Path) -> None:
     """Copy the graph, and expose the vector that its head reads."""
     model = onnx.load(checkpoint.file)
     graph = model.graph
     if vectors := _head_input(graph):
         graph.node.append(helper.make_node("Identity", [vectors], ["vectors"]))
         graph.output.append(helper.make_tensor_value_info("vectors", onnx.TensorProto.FLOAT, None))
-    if checkpoint.config.num_labels == 1:
+    if checkpoint.config.num_labels == 1:  # sigmoid(z) is the softmax of (0, z)
         (last,) = (node for node in graph.node if "logits" in node.output)
         last.output[0] = "single_logit"
-        graph.initializer.append(numpy_helper.from_array(torch.tensor([0, 1, 0, 0]).numpy(), "one_column_before"))
+        graph.initializer.append(numpy_helper.from_array(np.array([0, 1, 0, 0], np.int64), "one_column_before"))
         graph.node.append(helper.make_node("Pad", ["single_logit", "one_column_before"], ["logits"]))
         graph.output[0].type.tensor_type.ClearField("shape")
     onnx.save(model, file, save_as_external_data=True, location=file.with_suffix(".weights").name)

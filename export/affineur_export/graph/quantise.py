@@ -1,32 +1,28 @@
-"""Static int8 for the encoder's products, with per-channel smoothing (Xiao et al., 2023, SmoothQuant)."""
+"""Static int8 for the encoder's matmuls, with per-channel smoothing (Xiao et al., 2023, SmoothQuant)."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from affineur.bundle import PROBES
 from affineur.console import progress_bar
 from affineur.types import Floats, Text
-from affineur_export.checkpoint.loading import Checkpoint, passes
-from affineur_export.graph.encoder import Encoder, Linear, layer_modules
+from affineur_export.checkpoint.loading import Checkpoint
+from affineur_export.graph.activations import Activations, observe
+from affineur_export.graph.encoder import EncoderWeights, Linear
 
 STRENGTHS = (0.5, 0.7, 0.8, 0.9, 1.0)  # how much of an input channel's range moves into the weights
-OBSERVED_TOKENS = 10_000
-SAMPLED_ROWS = 4000  # inputs kept for each product, to learn how its channels move together
-TRIAL_ROWS = 400  # of those, to compare strengths
+COMPARED_ROWS = 400  # of a matmul's sampled inputs, to compare strengths
 DAMPING = 0.05
 BLOCK = 64
 HEADROOM = 1.05  # for inputs a little larger than any observed
 
 
 @dataclass(frozen=True)
-class Quantised:
+class QuantisedLinear:
     """y = (round((x - centres) * input_scales) @ weight) * scales + bias, with the rounded input clipped to a byte."""
 
     centres: Floats | None  # [inputs]
@@ -38,9 +34,16 @@ class Quantised:
     error: float  # squared, as a share of the output's variance
 
 
+QuantisedLayer = dict[str, QuantisedLinear]
+"""The matmuls of one layer that run in int8, by their names in `Layer`."""
+
+QuantisedModel = dict[int, QuantisedLayer]
+"""The same for each layer, by its number from 1."""
+
+
 @dataclass(frozen=True)
-class Table:
-    """table = steps * row_scales * column_scales + column_means"""
+class QuantisedEmbeddings:
+    """embeddings = steps * row_scales * column_scales + column_means"""
 
     steps: NDArray[np.int8]  # [rows, columns]
     row_scales: Floats  # [rows, 1]
@@ -48,105 +51,77 @@ class Table:
     column_means: Floats
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What a product was seen to receive."""
-
-    low: Any  # [inputs]
-    high: Any
-    sample: Any  # [rows, inputs]
-
-
-def quantise(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) -> dict[int, dict[str, Quantised]]:
-    """Return every product in int8, by depth and name, each with the strength that disturbs its output least."""
-    products: dict[int, dict[str, Quantised]] = defaultdict(dict)
+def quantise(checkpoint: Checkpoint, encoder: EncoderWeights, texts: Sequence[Text]) -> QuantisedModel:
+    """Return every matmul in int8, each with the smoothing that disturbs its output least on these texts."""
+    quantised: QuantisedModel = {}
     with torch.inference_mode(), progress_bar() as progress:
-        seen = _observe(checkpoint, encoder, texts)
-        for (depth, name), inputs in progress.track(seen.items(), description="Quantising"):
-            products[depth][name] = _product(getattr(encoder.layers[depth - 1], name), inputs, name != "contract")
-    return dict(products)
+        observed = observe(checkpoint, encoder, texts)
+        for (layer, name), activations in progress.track(observed.items(), description="Quantising"):
+            linear = getattr(encoder.layers[layer - 1], name)
+            # Centring costs a pass over the input, which the wide, one-sided output of GELU does not repay.
+            centred = name != "ffn_out"
+            quantised.setdefault(layer, {})[name] = _quantise_linear(linear, activations, centred)
+    return quantised
 
 
-def quantise_table(table: Floats) -> Table:
-    means, spreads = table.mean(0), table.std(0) + 1e-9
-    standardised = (table - means) / spreads
+def quantise_embeddings(embeddings: Floats) -> QuantisedEmbeddings:
+    """Return the word embeddings in int8: each column is standardised, and then each row gets its own scale."""
+    means = embeddings.mean(0)
+    spreads = embeddings.std(0) + 1e-9
+    standardised = (embeddings - means) / spreads
     row_scales = np.abs(standardised).max(1, keepdims=True) / 127 + 1e-9
-    return Table((standardised / row_scales).round().astype(np.int8), row_scales, spreads, means)
+    steps = (standardised / row_scales).round().astype(np.int8)
+    return QuantisedEmbeddings(steps, row_scales, column_scales=spreads, column_means=means)
 
 
-def _observe(checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text]) -> dict[tuple[int, str], Inputs]:
-    """Run the model on a sample of the texts, and watch the input of each product."""
-    generator = torch.Generator().manual_seed(0)
-    shuffled = [texts[at] for at in np.random.default_rng(0).permutation(len(texts))[: OBSERVED_TOKENS // 8]]
-    # One text of the greatest length, so that late positions are in range even if all the texts are short.
-    longest = " ".join(str(text) for text in shuffled[:200])
-    rows = checkpoint.encode([longest, *PROBES, *shuffled])
-    lengths = [len(row["input_ids"]) for row in rows]
-    used = max(64, int(np.searchsorted(np.cumsum(lengths), OBSERVED_TOKENS)))
-    order = np.argsort(lengths[:used]).tolist()
-    parts: dict[tuple[int, str], list[Inputs]] = defaultdict(list)
-
-    def watch(depth: int, name: str, cls_only: bool, _: Any, arguments: tuple[Any, ...]) -> None:
-        values = arguments[0][:, 0] if cls_only else arguments[0][batch["attention_mask"].bool()]
-        share = SAMPLED_ROWS / (len(order) if cls_only else sum(lengths[:used]))
-        sampled = torch.randperm(len(values), generator=generator)[: int(share * len(values)) + 1]
-        parts[depth, name].append(Inputs(values.amin(0).cpu(), values.amax(0).cpu(), values[sampled].cpu()))
-
-    hooks = []
-    for depth, modules in enumerate(layer_modules(checkpoint), 1):
-        last = depth == len(encoder.layers) and encoder.head is not None
-        products = {"query": "query", "key": "key_value"} if last else {"query": "query_key_value"}
-        for part, name in (products | {part: part for part in ("mix", "expand", "contract")}).items():
-            hooks.append(modules[part].register_forward_pre_hook(partial(watch, depth, name, last and part != "key")))
-    for run in passes(order, lengths, 1024):
-        batch = checkpoint.pad([rows[row] for row in run])
-        checkpoint.model(**batch)
-    for hook in hooks:
-        hook.remove()
-    return {
-        product: Inputs(
-            torch.stack([part.low for part in seen]).amin(0),
-            torch.stack([part.high for part in seen]).amax(0),
-            torch.cat([part.sample for part in seen]),
-        )
-        for product, seen in parts.items()
-    }
-
-
-def _product(linear: Linear, inputs: Inputs, centred: bool) -> Quantised:
-    """Centring each channel costs a pass over the input, which the wide, one-sided output of GELU does not repay."""
+def _quantise_linear(linear: Linear, activations: Activations, centred: bool) -> QuantisedLinear:
     weight = torch.from_numpy(np.ascontiguousarray(linear.weight))
-    centres = (inputs.low + inputs.high) / 2 * centred
-    low, high, sample = inputs.low - centres, inputs.high - centres, inputs.sample - centres
-    trial_rows, trial_weight = sample[:: len(sample) // TRIAL_ROWS + 1], weight[:, ::4]
-    exact = trial_rows @ trial_weight
-    trials = []
-    for strength in STRENGTHS:
-        steps, zero_point = _input_steps(low, high, weight, strength)
-        scaled = trial_weight * steps[:, None]
-        scales = _output_scales(scaled)
-        errors = exact - (trial_rows / steps).round() @ (scaled / scales).round() * scales
-        trials.append((float(errors.var(0).sum() / (exact.var(0).sum() + 1e-12)), steps, zero_point))
-    error, steps, zero_point = min(trials, key=lambda trial: trial[0])
+    centres = (activations.low + activations.high) / 2 if centred else torch.zeros_like(activations.low)
+    inputs = Activations(activations.low - centres, activations.high - centres, activations.sample - centres)
+    errors = _errors_by_strength(weight, inputs)
+    strength = min(errors, key=errors.__getitem__)
+    steps, zero_point = _input_steps(weight, inputs, strength)
     scaled = weight * steps[:, None]
     scales = _output_scales(scaled)
-    rounded = _round_with_feedback(scaled / scales, sample / steps)
+    rounded = _round_with_feedback(scaled / scales, inputs.sample / steps)
     # The bias takes back the centring, and the constant shift that rounding the weights gives each output.
-    bias = linear.bias + (inputs.sample.mean(0) @ weight - (sample.mean(0) / steps) @ rounded * scales).numpy()
-    shifts = centres.numpy() if centred else None
-    return Quantised(
-        shifts, (1 / steps).numpy(), zero_point, rounded.to(torch.int8).numpy(), scales.numpy(), bias, error
+    exact_mean = activations.sample.mean(0) @ weight
+    rounded_mean = (inputs.sample.mean(0) / steps) @ rounded * scales
+    return QuantisedLinear(
+        centres=centres.numpy() if centred else None,
+        input_scales=(1 / steps).numpy(),
+        zero_point=zero_point,
+        weight=rounded.to(torch.int8).numpy(),
+        scales=scales.numpy(),
+        bias=linear.bias + (exact_mean - rounded_mean).numpy(),
+        error=errors[strength],
     )
 
 
-def _input_steps(low: Any, high: Any, weight: Any, strength: float) -> tuple[Any, int]:
+def _errors_by_strength(weight: Any, inputs: Activations) -> dict[float, float]:
+    """Estimate each strength's error, on a few hundred rows and a quarter of the outputs."""
+    rows = inputs.sample[:: len(inputs.sample) // COMPARED_ROWS + 1]
+    columns = weight[:, ::4]
+    exact = rows @ columns
+    errors = {}
+    for strength in STRENGTHS:
+        steps, _ = _input_steps(weight, inputs, strength)
+        scaled = columns * steps[:, None]
+        scales = _output_scales(scaled)
+        approximate = (rows / steps).round() @ (scaled / scales).round() * scales
+        errors[strength] = float((exact - approximate).var(0).sum() / (exact.var(0).sum() + 1e-12))
+    return errors
+
+
+def _input_steps(weight: Any, inputs: Activations, strength: float) -> tuple[Any, int]:
     """Return the size of one step of the byte in each input channel, and the byte that stands for zero."""
-    reach = torch.maximum(-low, high)
+    input_range = torch.maximum(-inputs.low, inputs.high)
     # A channel that stayed quiet on the sample may not stay so: it keeps at least a typical channel's range.
-    reach = reach.clamp(min=max(float(reach.median()), 1e-4))
-    smoothing = reach**strength / weight.abs().amax(1).clamp(min=1e-4) ** (1 - strength)
-    bottom = min(float((low / smoothing).min()), 0.0) * HEADROOM
-    top = max(float((high / smoothing).max()), 1e-4) * HEADROOM
+    input_range = input_range.clamp(min=max(float(input_range.median()), 1e-4))
+    weight_range = weight.abs().amax(1).clamp(min=1e-4)
+    smoothing = input_range**strength / weight_range ** (1 - strength)
+    bottom = min(float((inputs.low / smoothing).min()), 0.0) * HEADROOM
+    top = max(float((inputs.high / smoothing).max()), 1e-4) * HEADROOM
     step = (top - bottom) / 255
     return smoothing * step, round(-bottom / step)
 
@@ -162,10 +137,12 @@ def _round_with_feedback(weight: Any, sample: Any) -> Any:
     covariance.diagonal().add_(DAMPING * covariance.diagonal().mean() + 1e-6)
     upper = torch.linalg.cholesky(covariance.flip(0, 1)).flip(0, 1)  # covariance = upper @ upper.T
     feedback = (upper / upper.diagonal()).T.contiguous()
-    rounded, errors = torch.empty_like(weight), torch.empty_like(weight)
+    rounded = torch.empty_like(weight)
+    errors = torch.empty_like(weight)
     for start in range(0, len(weight), BLOCK):
         block = weight[start : start + BLOCK] + feedback[start : start + BLOCK, :start] @ errors[:start]
         for row, wanted in enumerate(block, start):
-            rounded[row] = (wanted + feedback[row, start:row] @ errors[start:row]).round().clamp(-127, 127)
+            corrected = wanted + feedback[row, start:row] @ errors[start:row]
+            rounded[row] = corrected.round().clamp(-127, 127)
             errors[row] = weight[row] - rounded[row]
     return rounded

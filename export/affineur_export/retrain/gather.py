@@ -7,39 +7,47 @@ from affineur.annotation.label_list import LabelList
 from affineur.annotation.offline import OfflineQueue
 from affineur.bundle import Bundle, Calibration, Manifest
 from affineur.bundle.digests import TextSet
-from affineur.console import note
+from affineur.console import note, plural
 from affineur.errors import InputError
 from affineur.evaluation.held_out import calibrated_on, read_labelled, where
 from affineur.types import Columns, Examples
 from affineur_export.checkpoint.history import read_record
-from affineur_export.retrain.rows import Rows, Sources, divide, renamed
+from affineur_export.retrain.rows import LabelSources, Partition, partition, renamed
 
 
 @dataclass(frozen=True)
-class Files:
+class LabelledFiles:
+    """The files that a retraining reads besides the queue, and their columns."""
+
     train: Path | None = None  # what the current model was trained on
     data: Path | None = None  # to compare on, in place of the audit labels
     columns: Columns = Columns()
 
 
 def gather(
-    current: Bundle, calibration: Calibration, queue: OfflineQueue, names: LabelList, files: Files, base: str
-) -> Rows:
-    """Return every labelled row in its part, under the labels' present names."""
-    manifest = current.manifest.model_copy(update={"labels": names.names})
-    nothing = Examples([], [], manifest.columns)
-    original = read_labelled(files.train, files.columns, manifest) if files.train else nothing
+    current: Bundle,
+    calibration: Calibration,
+    queue: OfflineQueue,
+    label_list: LabelList,
+    files: LabelledFiles,
+    base: str,
+) -> Partition:
+    """Return every labelled row with its use, under the labels' present names."""
+    manifest = current.manifest.model_copy(update={"labels": label_list.names})
+    no_rows = Examples([], [], manifest.columns)
+    original = read_labelled(files.train, files.columns, manifest) if files.train else no_rows
     test = read_labelled(files.data, files.columns, manifest) if files.data else None
     if test and calibrated_on(calibration, test.texts).all():
-        raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has met.")
-    sources = Sources(
-        original=renamed(original, names),
+        raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has seen.")
+    sources = LabelSources(
+        original=renamed(original, label_list),
         active=queue.examples("active"),
         audit=queue.examples("audit"),
-        earlier=renamed(_earlier(calibration, manifest) or nothing, names),
-        test=test and renamed(test, names),
+        earlier=renamed(_earlier(calibration, manifest) or no_rows, label_list),
+        test=renamed(test, label_list) if test else None,
     )
-    rows = divide(sources, calibration.texts, manifest.provenance.learnt | read_record(base).learnt)
+    learnt = manifest.provenance.learnt | read_record(base).learnt
+    rows = partition(sources, calibration.texts, learnt)
     _announce(sources, rows, calibration)
     return rows
 
@@ -56,17 +64,22 @@ def _earlier(calibration: Calibration, manifest: Manifest) -> Examples | None:
     return where(examples, calibration.texts.holds(examples.texts))
 
 
-def _announce(sources: Sources, rows: Rows, calibration: Calibration) -> None:
-    active, compared = len(sources.active.texts), len(rows.comparison.texts)
+def _announce(sources: LabelSources, rows: Partition, calibration: Calibration) -> None:
+    active = len(sources.active.texts)
+    original = len(rows.training.texts) - active
+    compared = len(rows.comparison.texts)
+    comparison = f"{plural(compared, 'row')} of --data" if sources.test else plural(compared, "audit label")
     note(
-        f"To train: {active:,} labels of the queue, and {len(rows.training.texts) - active:,} rows of --train. "
-        f"To compare: {compared:,} {'rows of --data' if sources.test else 'audit labels'}."
+        f"Retraining with {plural(active, 'label')} from the queue and {plural(original, 'row')} of --train. "
+        f"The two models will be compared on {comparison}."
     )
     if sources.test and compared < len(sources.test.texts):
-        note(f"Left out {len(sources.test.texts) - compared:,} rows of --data that repeat, train or calibrate.")
-    found = len(TextSet.of(where(rows.random, calibration.texts.holds(rows.random.texts)).texts))
+        left_out = plural(len(sources.test.texts) - compared, "row")
+        note(f"Left out {left_out} of --data, as copies of other rows or of texts that train or calibrate a model.")
+    calibrated = where(rows.random, calibration.texts.holds(rows.random.texts))
+    found = len(TextSet.of(calibrated.texts))
     if found < calibration.rows:
         note(
-            f"Only {found:,} of the {calibration.rows:,} labels that calibrated the current bundle were found. If you "
-            "have their file, first run: affineur calibrate BUNDLE --data FILE"
+            f"Found only {found:,} of the {plural(calibration.rows, 'label')} that calibrated the current bundle. "
+            "If you have their file, first run: affineur calibrate BUNDLE --data FILE"
         )

@@ -10,42 +10,58 @@ import numpy as np
 from affineur.annotation.label_list import LabelList
 from affineur.bundle import Bundle
 from affineur.classifier import Classifier
-from affineur.types import Device, Examples, Flags, Text
+from affineur.types import Device, Examples, Flags, Result, Text
 
 TIMED_TEXTS = 200
-TURNS = range(2, 8)  # timed turns of each bundle: at least two, and more while they are quick
-TIMING_SECONDS = 3.0
+MIN_TIMINGS = 2  # of each bundle
+MAX_TIMINGS = 7
+TIMING_SECONDS = 3.0  # past the minimum, no timing starts once all have taken this long
 
 
 @dataclass(frozen=True)
 class Performance:
-    right: Flags  # [rows]
+    """How one model did on the rows of a comparison."""
+
+    correct: Flags  # [rows]
     automated: Flags  # [rows]: answered without `needs_review`
     texts_per_second: float | None = None  # of one CPU core, or of the GPU; None where there is no model to time
 
 
-def measure(bundles: Sequence[Bundle], names: LabelList, examples: Examples, device: Device) -> list[Performance]:
+def measure(bundles: Sequence[Bundle], label_list: LabelList, examples: Examples, device: Device) -> list[Performance]:
     """Judge each bundle's answers as they are served, early exits included, under the labels' present names."""
+    timed_texts = examples.texts[:: len(examples.texts) // TIMED_TEXTS + 1]
     with ExitStack() as stack:
-        classifiers = [stack.enter_context(Classifier(bundle, device, threads=1)) for bundle in bundles]
-        answers = [_judged(classifier, names, examples) for classifier in classifiers]
-        rates = _rates(classifiers, examples.texts[:: len(examples.texts) // TIMED_TEXTS + 1])
-    return [Performance(right, automated, rate) for (right, automated), rate in zip(answers, rates, strict=True)]
+        # The guard would run some texts twice, and could switch the exits off halfway through.
+        classifiers = [stack.enter_context(Classifier(bundle, device, threads=1, guard_share=0)) for bundle in bundles]
+        results = [classifier.classify(examples.texts) for classifier in classifiers]
+        rates = _rates(classifiers, timed_texts)
+    return [
+        Performance(
+            correct=_correct(answers, examples, label_list),
+            automated=np.array([not answer.needs_review for answer in answers], bool),
+            texts_per_second=rate,
+        )
+        for answers, rate in zip(results, rates, strict=True)
+    ]
 
 
-def _judged(classifier: Classifier, names: LabelList, examples: Examples) -> tuple[Flags, Flags]:
-    results = classifier.classify(examples.texts)
-    said = [names.currents([result.label] if result.labels is None else result.labels) for result in results]
-    right = [tuple(labels) == truth for labels, truth in zip(said, examples.labels, strict=True)]
-    return np.array(right, bool), np.array([not result.needs_review for result in results], bool)
+def _correct(results: list[Result], examples: Examples, label_list: LabelList) -> Flags:
+    """Compare by name: each bundle has its own classes, and the queue may have renamed or merged some since."""
+    correct = []
+    for result, truth in zip(results, examples.labels, strict=True):
+        answered = [result.label] if result.labels is None else result.labels
+        correct.append(tuple(label_list.currents(answered)) == truth)
+    return np.array(correct, bool)
 
 
 def _rates(classifiers: list[Classifier], texts: list[Text]) -> list[float]:
     """Time the classifiers in turns, and return each one's best rate."""
-    turns: list[list[float]] = []
-    while len(turns) < TURNS.start or (len(turns) + 1 in TURNS and np.sum(turns) < TIMING_SECONDS):
-        turns.append([_seconds(classifier, texts) for classifier in classifiers])
-    return [len(texts) / seconds for seconds in np.min(turns, axis=0).tolist()]
+    timings: list[list[float]] = []
+    for count in range(1, MAX_TIMINGS + 1):
+        timings.append([_seconds(classifier, texts) for classifier in classifiers])
+        if count >= MIN_TIMINGS and np.sum(timings) >= TIMING_SECONDS:
+            break
+    return [len(texts) / seconds for seconds in np.min(timings, axis=0).tolist()]
 
 
 def _seconds(classifier: Classifier, texts: list[Text]) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from affineur.console import plural
 from affineur.stats.intervals import lower_bound, paired_lower_bound, significantly_worse
 from affineur.types import Flags
 from affineur_export.retrain.performance import Performance
@@ -13,33 +14,39 @@ SLOWDOWN_TOLERANCE = 1.5  # two exports of one model differ by up to a quarter
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PromotionDecision:
+    """Whether the new model passed the comparison, with its figures and any objections, one on each line."""
+
     passed: bool
     explanation: str
 
 
-def judge(new: Performance, old: Performance, rival: str, target_error: float) -> Verdict:
-    """Compare two models on the same held-out rows: by accuracy, by the share that they automate, and by speed."""
-    rows = len(new.right)
-    gained, lost = _discordant(new.right, old.right)
+def decide_promotion(new: Performance, old: Performance, old_name: str, target_error: float) -> PromotionDecision:
+    """Compare two models on the same held-out rows: by accuracy, by the share that they automate, and by speed.
+
+    `old_name` is what the explanation calls the old model.
+    """
+    rows = len(new.correct)
+    gained, lost = _discordant(new.correct, old.correct)
     bound = paired_lower_bound(gained, lost, rows, CONFIDENCE)
-    accurate = bound > -ACCURACY_TOLERANCE
+    speed = f"Speed: {new.texts_per_second:,.0f} texts a second with the new model"
+    if old.texts_per_second:
+        speed += f", {old.texts_per_second:,.0f} with {old_name}"
     figures = [
-        f"On {rows:,} held-out rows: {new.right.mean():.1%} right with the new model, {old.right.mean():.1%} with "
-        f"{rival} ({gained:,} rows gained, {lost:,} lost).",
-        f"With {CONFIDENCE:.0%} confidence the difference is at least {100 * bound:+.1f} points, which is "
-        f"{'above' if accurate else 'not above'} {-100 * ACCURACY_TOLERANCE:.0f}.",
-        f"Automated: {_automation(new)} with the new model, {_automation(old)} with {rival}.",
-        f"Speed: {new.texts_per_second:,.0f} texts a second with the new model"
-        + (f", {old.texts_per_second:,.0f} with {rival}." if old.texts_per_second else "."),
+        f"On {plural(rows, 'held-out row')}: {new.correct.mean():.1%} right with the new model, "
+        f"{old.correct.mean():.1%} with {old_name} ({plural(gained, 'row')} gained, {lost:,} lost).",
+        f"With {CONFIDENCE:.0%} confidence, accuracy changes by {100 * bound:+.1f} points at worst. "
+        f"Promotion needs better than {-100 * ACCURACY_TOLERANCE:.0f}.",
+        f"Automated: {_automation(new)} with the new model, {_automation(old)} with {old_name}.",
+        f"{speed}.",
     ]
-    found = [
-        None if accurate else _accuracy_objection(gained, lost, rows),
+    possible_objections = [
+        None if bound > -ACCURACY_TOLERANCE else _accuracy_objection(gained, lost, rows),
         _automation_objection(new, old, target_error),
         _speed_objection(new, old),
     ]
-    objections = [objection for objection in found if objection]
-    return Verdict(not objections, "\n".join(figures + objections))
+    objections = [objection for objection in possible_objections if objection]
+    return PromotionDecision(passed=not objections, explanation="\n".join(figures + objections))
 
 
 def _discordant(new: Flags, old: Flags) -> tuple[int, int]:
@@ -50,7 +57,8 @@ def _discordant(new: Flags, old: Flags) -> tuple[int, int]:
 def _automation(model: Performance) -> str:
     if not model.automated.any():
         return "none"
-    return f"{model.automated.mean():.1%} ({1 - model.right[model.automated].mean():.1%} of them wrong)"
+    wrong = 1 - model.correct[model.automated].mean()
+    return f"{model.automated.mean():.1%} ({wrong:.1%} of them wrong)"
 
 
 def _accuracy_objection(gained: int, lost: int, rows: int) -> str:
@@ -58,8 +66,8 @@ def _accuracy_objection(gained: int, lost: int, rows: int) -> str:
         for factor in (2, 3, 5, 10, 20, 50, 100, 200):
             if paired_lower_bound(gained * factor, lost * factor, rows * factor, CONFIDENCE) > -ACCURACY_TOLERANCE:
                 return (
-                    f"The rows are too few to tell: at these rates, about {rows * factor:,} would do. "
-                    "Label more, or compare on a file with --data."
+                    f"The rows are too few to tell whether the new model is as accurate. At these rates, about "
+                    f"{rows * factor:,} would do. Label more texts, or compare on a file with --data."
                 )
     return "The new model seems worse. Check --train and --base, then the latest labels."
 
@@ -72,13 +80,15 @@ def _automation_objection(new: Performance, old: Performance, target_error: floa
     gained, lost = _discordant(new.automated, old.automated)
     if old.automated.any() and not new.automated.any():
         return "The new model automates nothing. It needs more labels that were drawn at random, to calibrate on."
-    if lost - gained > AUTOMATION_TOLERANCE * len(new.automated) and significantly_worse(lost, gained, CONFIDENCE):
-        return "The new model would send more texts to review. More audit labels would let it certify more."
+    much_less = lost - gained > AUTOMATION_TOLERANCE * len(new.automated)
+    if much_less and significantly_worse(lost, gained, CONFIDENCE):
+        return "The new model would send more texts to review. Label more audit texts, to calibrate it on."
     return None
 
 
 def _over_target(model: Performance, target_error: float) -> bool:
-    mistakes = int((model.automated & ~model.right).sum())
+    """Say whether significantly more of a model's automated answers are wrong than the target allows."""
+    mistakes = int((model.automated & ~model.correct).sum())
     return lower_bound(mistakes, int(model.automated.sum()), CONFIDENCE) > target_error
 
 

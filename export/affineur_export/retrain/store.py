@@ -11,7 +11,16 @@ from affineur.bundle.replacing import recover, replaceable_files, replacing_file
 from affineur.errors import ConflictError, NotFoundError
 
 
-class Shelf:
+class BundleStore:
+    """A served bundle, and what retraining keeps beside it in `BUNDLE.retrain/`.
+
+    Attributes:
+        served: The bundle that servers read.
+        checkpoint: The latest training's weights.
+        candidate: The bundle that was exported from them, until it is promoted.
+        previous: The bundle that the last promotion replaced.
+    """
+
     def __init__(self, bundle: Path) -> None:
         self.served = bundle.resolve()
         self.folder = self.served.with_name(f"{self.served.name}.retrain")
@@ -29,7 +38,7 @@ class Shelf:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise ConflictError(f"Another `affineur retrain` is at work on {self.served}. Wait for it.") from None
+            raise ConflictError(f"Another `affineur retrain` is running on {self.served}. Wait for it.") from None
         try:
             recover(self.served.parent)
             replaceable_files(self.served, bundle_files)
@@ -38,19 +47,19 @@ class Shelf:
         finally:
             lock.release()
 
-    def holds(self, product: Path, recipe: str) -> bool:
-        """Tell whether the checkpoint, or the candidate, was made from this very recipe."""
-        record = _recipe_file(product)
-        return product.exists() and record.exists() and record.read_text() == recipe
+    def holds(self, folder: Path, key: str) -> bool:
+        """Say whether the checkpoint, or the candidate, was made from the inputs that `key` identifies."""
+        record = _key_file(folder)
+        return folder.exists() and record.exists() and record.read_text() == key
 
     @contextmanager
-    def making(self, product: Path, recipe: str) -> Iterator[None]:
-        """Record the recipe of the checkpoint, or of the candidate, that the block writes."""
-        _recipe_file(product).unlink(missing_ok=True)
+    def making(self, folder: Path, key: str) -> Iterator[None]:
+        """Let the block write the checkpoint or the candidate, and record its `key`. The old candidate is deleted."""
+        _key_file(folder).unlink(missing_ok=True)
         self._discard(self.candidate)
         (self.checkpoint / "calibration.jsonl").unlink(missing_ok=True)  # texts, which version 0.1 left there
         yield
-        _recipe_file(product).write_text(recipe)
+        _key_file(folder).write_text(key)
 
     def promote(self) -> None:
         """Put the candidate at the served path, and keep the bundle that was there as the previous one."""
@@ -84,8 +93,8 @@ class Shelf:
                 bundle.rename(scratch / bundle.name)
 
 
-def _recipe_file(product: Path) -> Path:
-    return product.with_suffix(".recipe")
+def _key_file(folder: Path) -> Path:
+    return folder.with_suffix(".recipe")
 
 
 def _version(bundle: Path) -> str:

@@ -9,7 +9,7 @@ import torch
 
 from affineur.bundle.digests import TextSet
 from affineur.bundle.replacing import replacing_folder
-from affineur.console import note
+from affineur.console import note, plural
 from affineur.errors import InputError
 from affineur.files import write_examples
 from affineur.files.class_order import class_names
@@ -17,7 +17,7 @@ from affineur.tasks import MultiLabel, SingleLabel
 from affineur.types import Examples, duplicate_key
 from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE, checkpoint_files, read_record, write_record
 from affineur_export.checkpoint.loading import load_base
-from affineur_export.training.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, fine_tune, fit_head
+from affineur_export.training.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, TrainingSet, fine_tune, fit_head
 
 HELD_OUT_SHARE = 0.15
 MIN_ROWS = 10
@@ -42,26 +42,30 @@ def train(
     """
     labels = class_names(examples)
     if len(labels) < 2:
-        raise InputError(f"Training needs at least two different labels, and the file has {labels}.")
+        raise InputError(
+            f"Training needs at least two different labels, and the file has {labels}. Check --label-column."
+        )
     task = MultiLabel(labels) if multi_label else SingleLabel(labels)
     known = read_record(base).learnt
     split = hold_out(examples, seed, known, reserved)
     if len(examples.texts) < MIN_ROWS or not split.held_out:
         raise InputError(
-            f"Training needs at least {MIN_ROWS} different texts, and several for a label that --base has not "
-            f"learnt; the file has {len(examples.texts)} rows and {len(labels)} labels. Is --label-column right?"
+            f"The file has {plural(len(examples.texts), 'row')} and {plural(len(labels), 'label')}. Training needs at "
+            f"least {MIN_ROWS} rows, and a label with several different texts that --base was not trained on, so that "
+            "some can be held out. Add rows, or check --label-column."
         )
     with replacing_folder(out, checkpoint_files) as folder:
         torch.manual_seed(seed)
         checkpoint = load_base(base, labels, multi_label)
-        device = checkpoint.model.device
         note(
-            f"Training on {len(split.train):,} rows, {len(split.held_out):,} held out, {len(labels)} labels ({device})"
+            f"Training on {plural(len(split.train), 'row')} with {plural(len(labels), 'label')}, and holding out "
+            f"{plural(len(split.held_out), 'row')}. Device: {checkpoint.device}."
         )
-        targets = torch.from_numpy(task.encode(examples.labels)).to(device)
-        fit, default_epochs = (fit_head, FROZEN_EPOCHS) if freeze else (fine_tune, FULL_EPOCHS)
-        rows = checkpoint.encode(examples.texts)
-        best = fit(checkpoint, rows, targets.float() if multi_label else targets, split, epochs or default_epochs, seed)
+        data = TrainingSet(task, checkpoint.encode(examples.texts), task.encode(examples.labels), split)
+        if freeze:
+            best = fit_head(checkpoint, data, epochs or FROZEN_EPOCHS, seed)
+        else:
+            best = fine_tune(checkpoint, data, epochs or FULL_EPOCHS, seed)
         checkpoint.config.affineur_columns = asdict(examples.columns)
         checkpoint.model.save_pretrained(folder)
         checkpoint.tokenizer.save_pretrained(folder)
@@ -80,21 +84,28 @@ def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved:
     even past the usual share, and others only fill what is left of it.
     """
     is_reserved = reserved.holds(examples.texts)
-    copies: dict[str, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(~known.holds(examples.texts)).tolist():
-        copies[duplicate_key(examples.texts[row])].append(row)
-    by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
-    for rows in copies.values():
-        by_label[examples.labels[rows[0]][:1]].append(rows)
     rng = np.random.default_rng(seed)
     held_out: list[int] = []
     quota = 0.0  # carried from label to label, so that rounding does not add up
-    for groups in by_label.values():
+    for groups in _copies_by_label(examples, known):
         quota += HELD_OUT_SHARE * sum(map(len, groups))
-        shuffled = [groups[at] for at in rng.permutation(len(groups))]
+        shuffled = [groups[index] for index in rng.permutation(len(groups))]
         _, *candidates = sorted(shuffled, key=lambda rows: bool(is_reserved[rows[0]]))  # the first one trains
         held_out += [row for rows in candidates if is_reserved[rows[0]] for row in rows]
         for rows in candidates:
             if not is_reserved[rows[0]] and len(held_out) + len(rows) <= round(quota):
                 held_out += rows
-    return Split(sorted(set(range(len(examples.texts))) - set(held_out)), sorted(held_out))
+    training = set(range(len(examples.texts))) - set(held_out)
+    return Split(train=sorted(training), held_out=sorted(held_out))
+
+
+def _copies_by_label(examples: Examples, known: TextSet) -> list[list[list[int]]]:
+    """Return, for each label, the row numbers of each of its texts. The `known` texts are left out."""
+    copies: dict[str, list[int]] = defaultdict(list)
+    for row in np.flatnonzero(~known.holds(examples.texts)).tolist():
+        copies[duplicate_key(examples.texts[row])].append(row)
+    by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+    for rows in copies.values():
+        first_label = examples.labels[rows[0]][:1]
+        by_label[first_label].append(rows)
+    return list(by_label.values())

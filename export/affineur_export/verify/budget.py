@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from affineur.bundle import Checks
+from affineur.console import plural
 from affineur.stats.intervals import significantly_worse
 from affineur.tasks import Task
 from affineur.types import Floats, Ints
@@ -22,6 +23,7 @@ class Reference:
     truth: Ints
 
     def compare(self, logits: Floats) -> Checks:
+        """Measure how close another model's logits for the same texts are to these."""
         agrees = self.task.agree(logits, self.logits)
         counted = agrees[~self.task.near_ties(self.logits)]
         return Checks(
@@ -32,15 +34,24 @@ class Reference:
         )
 
     def loses_accuracy(self, logits: Floats) -> bool:
+        """Say whether another model is significantly less accurate on the labelled texts, by McNemar's exact test."""
         labelled = len(self.truth)
         if not labelled:
             return False
-        ours = self.task.correct(logits[:labelled], self.truth)
-        theirs = self.task.correct(self.logits[:labelled], self.truth)
-        return significantly_worse(int((theirs & ~ours).sum()), int((ours & ~theirs).sum()))
+        correct = self.task.correct(logits[:labelled], self.truth)
+        reference_correct = self.task.correct(self.logits[:labelled], self.truth)
+        lost = int((reference_correct & ~correct).sum())
+        gained = int((correct & ~reference_correct).sum())
+        return significantly_worse(lost, gained)
 
-    def fault(self, logits: Floats, agreement: float) -> str | None:
-        """Say how these answers miss the budget, if they do."""
-        if (observed := self.compare(logits).agreement) < agreement:
-            return f"agrees with the reference on {observed:.2%} of {len(logits):,} texts, under {agreement:.1%}"
-        return "loses accuracy significantly" if self.loses_accuracy(logits) else None
+    def failure(self, logits: Floats, min_agreement: float) -> str | None:
+        """Say how another model's logits miss the budget, in words that follow "it". Return None if they do not."""
+        agreement = self.compare(logits).agreement
+        if agreement < min_agreement:
+            return (
+                f"agrees with the checkpoint on {agreement:.2%} of {plural(len(logits), 'text')}, "
+                f"and {min_agreement:.1%} is required"
+            )
+        if self.loses_accuracy(logits):
+            return "is significantly less accurate than the checkpoint"
+        return None

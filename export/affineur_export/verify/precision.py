@@ -1,112 +1,89 @@
 """Choosing the fastest arithmetic that stays inside the fidelity budget."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal
 
-import numpy as np
-
-from affineur.bundle import Bundle, Stage, Variant, device_for
-from affineur.classifier import Classifier
-from affineur.engine import cuda
-from affineur.errors import InferenceError, ModelError
-from affineur.evaluation.calibration import uncalibrated
-from affineur.types import Floats, Precision, Text
+from affineur.console import plural
+from affineur.errors import InputError, ModelError
+from affineur.types import Precision, Text
 from affineur_export.checkpoint.loading import Checkpoint
-from affineur_export.graph.encoder import Encoder
+from affineur_export.graph.encoder import EncoderWeights, read_encoder
 from affineur_export.graph.packed import write_stages
-from affineur_export.graph.quantise import quantise
-from affineur_export.verify.budget import BATCH_GAP, FP32_GAP, PRECISION_AGREEMENT, Reference
+from affineur_export.graph.padded import write_padded
+from affineur_export.graph.quantise import QuantisedModel, quantise
+from affineur_export.verify.parity import ParityCheck, Trial
 
+MIN_INT8_TEXTS = 100  # to fit its scales
 FP32_TEXTS = 64  # enough to show that a graph is the same function
-ALONE_TEXTS = 48
-FP32_SHARES = (0, 1 / 24, 1 / 8, 1 / 4, 1 / 2)  # of the products, starting with those that int8 disturbs most
+FP32_SHARES = (0, 1 / 24, 1 / 8, 1 / 4, 1 / 2)  # of the matmuls, starting with those that int8 disturbs most
+
+PrecisionChoice = Precision | Literal["auto"]
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A variant, and how it did on the gate's texts."""
-
-    bundle: Bundle
-    outputs: Floats
-    fault: str | None
-    seconds: float  # for the first FP32_TEXTS texts
-
-
-@dataclass(frozen=True)
-class Gate:
-    draft: Bundle
-    texts: list[Text]
-    reference: Reference
-
-    def run(self, precision: Precision, stages: list[Stage], rows: int | None = None) -> Trial:
-        """Run a variant as it will be served, on the first `rows` texts or on all."""
-        bundle = self.draft.with_variant(Variant(precision=precision, stages=stages, calibration=uncalibrated()))
-        with open_classifier(bundle) as classifier:
-            try:
-                outputs = self._outputs(classifier, self.texts[:rows])
-                alone = np.vstack([self._outputs(classifier, [text]) for text in self.texts[:ALONE_TEXTS]])
-            except InferenceError as error:
-                raise ModelError(f"In {precision}, the graph fails: {error.__cause__ or error}") from error
-            seconds = min(self._seconds(classifier) for _ in range(2))
-        fault = None
-        if precision == "fp32":
-            if (gap := self.reference.task.largest_gap(outputs, self.reference.logits[:rows])) > FP32_GAP:
-                fault = f"is {gap:.1e} away from the reference in a probability, over {FP32_GAP:.0e}"
-        else:
-            fault = self.reference.fault(outputs, PRECISION_AGREEMENT)
-        # A GPU picks its kernels by shape, so fp16 rounds differently from one batch to the next.
-        if precision != "fp16" and (gap := self.reference.task.largest_gap(alone, outputs[:ALONE_TEXTS])) > BATCH_GAP:
-            fault = fault or f"moves a probability by {gap:.1e} with the other texts of a batch"
-        return Trial(bundle, outputs, fault, seconds)
-
-    def require(self, precision: Precision, stages: list[Stage], rows: int | None = None) -> Trial:
-        trial = self.run(precision, stages, rows)
-        if trial.fault:
-            remedy = "This model cannot be exported." if precision == "fp32" else "Use --precision fp32."
-            raise ModelError(f"In {precision}, the graph {trial.fault}. {remedy}")
-        return trial
-
-    def _outputs(self, classifier: Classifier, texts: Sequence[Text]) -> Floats:
-        return classifier.score(texts).logits if self.reference.task.has_head else classifier.embed(texts)
-
-    def _seconds(self, classifier: Classifier) -> float:
-        began = time.process_time()  # unlike the clock, this does not count other programs' work
-        classifier.score(self.texts[:FP32_TEXTS])
-        return time.process_time() - began
-
-
-def open_classifier(bundle: Bundle) -> Classifier:
-    """Load a draft on its own device, or on the CPU where there is no GPU."""
-    (variant,) = bundle.manifest.variants.values()
-    return Classifier(bundle, device_for(variant.precision) if cuda.usable() else "cpu", guard_share=0)
-
-
-def choose_int8(
-    gate: Gate, checkpoint: Checkpoint, encoder: Encoder, texts: Sequence[Text], forced: bool, decisions: list[str]
+def write_padded_variant(
+    parity: ParityCheck, checkpoint: Checkpoint, asked: PrecisionChoice, decisions: list[str], *, portable: bool
 ) -> Trial:
-    """Return int8 with as few fp32 products as the gate allows, or fp32 if that is no slower or none passes."""
-    folder = gate.draft.path
-    exact = gate.require("fp32", write_stages(folder, encoder, "fp32", {}), FP32_TEXTS)
-    products = quantise(checkpoint, encoder, texts)
-    ranked = [(depth, name) for depth in products for name in products[depth]]
-    ranked.sort(key=lambda product: -products[product[0]][product[1]].error)
-    for count in sorted({round(share * len(ranked)) for share in FP32_SHARES}):
-        int8 = {
-            depth: {name: product for name, product in layer.items() if (depth, name) not in ranked[:count]}
-            for depth, layer in products.items()
-        }
-        trial = gate.run("int8", write_stages(folder, encoder, "int8", int8))
-        name = f"int8 with {count} of {len(ranked)} products in fp32" if count else "int8"
-        if trial.fault:
-            decisions.append(f"Rejected {name}: it {trial.fault}.")
-        elif trial.seconds < exact.seconds or forced:
-            decisions.append(f"Kept {name}: inside the budget, at {exact.seconds / trial.seconds:.1f}x fp32's speed.")
+    """Write and check the one variant of the padded route, and say so in `decisions`."""
+    if asked not in ("auto", "fp32"):
+        raise InputError("This model takes the padded route, which is fp32 on CPU and GPU. Leave out --precision.")
+    decisions.append("Kept fp32: this model takes the padded route, which has no int8 and no early exits.")
+    return parity.require("fp32", write_padded(parity.draft.path, checkpoint, portable))
+
+
+def write_packed_variant(
+    parity: ParityCheck, checkpoint: Checkpoint, asked: PrecisionChoice, decisions: list[str], *, texts: Sequence[Text]
+) -> Trial:
+    """Write and check the graphs of the packed route. `texts` fit int8. What was tried is appended to `decisions`."""
+    encoder = read_encoder(checkpoint)
+    shortage = f"int8 needs at least {MIN_INT8_TEXTS} texts, and --texts and --data give {len(texts)}."
+    precision: Precision = "fp16" if asked == "fp16" else "fp32"
+    if asked in ("fp32", "fp16"):
+        decisions.append(f"Kept {asked}, as asked.")
+    elif len(texts) < MIN_INT8_TEXTS:
+        if asked == "int8":
+            raise InputError(f"{shortage} Give more texts, or leave out --precision.")
+        decisions.append(f"Kept fp32: {shortage}")
+    elif trial := _try_int8(parity, checkpoint, encoder, texts, decisions, even_if_slower=asked == "int8"):
+        return trial
+    elif asked == "int8":
+        raise ModelError(f"{decisions[-1]} Use --precision auto, which falls back to fp32.")
+    else:
+        decisions.append("Kept fp32.")
+    return parity.require(precision, write_stages(parity.draft.path, encoder, precision, {}))
+
+
+def _try_int8(
+    parity: ParityCheck,
+    checkpoint: Checkpoint,
+    encoder: EncoderWeights,
+    texts: Sequence[Text],
+    decisions: list[str],
+    *,
+    even_if_slower: bool,
+) -> Trial | None:
+    """Return int8 with as few fp32 matmuls as the check allows, or None if none passes or it is no faster than fp32."""
+    folder = parity.draft.path
+    fp32 = parity.require("fp32", write_stages(folder, encoder, "fp32", {}), FP32_TEXTS)
+    quantised = quantise(checkpoint, encoder, texts)
+    errors = {(layer, name): matmul.error for layer in quantised for name, matmul in quantised[layer].items()}
+    worst_first = sorted(errors, key=lambda matmul: -errors[matmul])
+    for count in sorted({round(share * len(errors)) for share in FP32_SHARES}):
+        trial = parity.run("int8", write_stages(folder, encoder, "int8", _without(quantised, worst_first[:count])))
+        name = f"int8 with {count} of its {plural(len(errors), 'matmul')} in fp32" if count else "int8"
+        if trial.failure:
+            decisions.append(f"Rejected {name}: it {trial.failure}.")
+        elif trial.seconds < fp32.seconds or even_if_slower:
+            speed = fp32.seconds / trial.seconds
+            decisions.append(f"Kept {name}: it agrees with the checkpoint, and runs at {speed:.1f} times fp32's speed.")
             return trial
         else:
-            decisions.append(f"Rejected {name}: it is no faster than fp32 here.")
+            decisions.append(f"Rejected {name}: it is no faster than fp32 on this machine.")
             break
-    if forced:
-        raise ModelError(f"{decisions[-1]} Use --precision auto, which falls back to fp32.")
-    decisions.append("Kept fp32.")
-    return gate.require("fp32", write_stages(folder, encoder, "fp32", {}))
+    return None
+
+
+def _without(quantised: QuantisedModel, left_in_fp32: list[tuple[int, str]]) -> QuantisedModel:
+    return {
+        layer: {name: matmul for name, matmul in matmuls.items() if (layer, name) not in left_in_fp32}
+        for layer, matmuls in quantised.items()
+    }

@@ -20,12 +20,12 @@ def export(
     model: Annotated[str, typer.Argument(help="A fine-tuned checkpoint: a folder or a Hub id.")],
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
     data: Annotated[
-        Path | None, typer.Option(help="Labelled texts unseen in training: they check and calibrate.")
+        Path | None, typer.Option(help="Labelled texts unseen in training, to check and calibrate the bundle.")
     ] = None,
-    texts: Annotated[Path | None, typer.Option(help="Texts with or without labels: they fit int8 and exits.")] = None,
+    texts: Annotated[Path | None, typer.Option(help="Texts with or without labels, to fit int8 and the exits.")] = None,
     labels: Annotated[str | None, typer.Option(help="The classes' names, in order, separated by commas.")] = None,
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp16 is for GPUs.")] = "auto",
-    exits: Annotated[bool, typer.Option(help="Let easy texts leave at an early layer.")] = True,
+    exits: Annotated[bool, typer.Option(help="Let small models answer for easy texts, before the last layer.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
     portable: Annotated[
         bool, typer.Option("--portable", help="Write a plain `input_ids, attention_mask -> logits` model.onnx.")

@@ -27,7 +27,7 @@ def retrain(
     rollback: Annotated[bool, typer.Option("--rollback", help="Put the previous bundle back instead.")] = False,
     freeze: Annotated[bool, typer.Option("--freeze", help="As for `train`.")] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="As for `train`.")] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="As for `train`.")] = 0,
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="As for `export`.")] = "auto",
     exits: Annotated[bool, typer.Option(help="As for `export`.")] = True,
     db: DbOption = None,
@@ -40,27 +40,35 @@ def retrain(
 ) -> None:
     """Train a new bundle with the queue's labels, and promote it if it is no worse than the current one."""
     from affineur.bundle import read_bundle
-    from affineur_export.retrain.store import Shelf
+    from affineur_export.retrain.store import BundleStore
 
-    shelf = Shelf(bundle)
+    store = BundleStore(bundle)
     if rollback:
-        print(f"{bundle} is back at version {shelf.roll_back().version}. The other bundle is in {shelf.previous}.")
+        restored = store.roll_back()
+        print(f"{bundle} is back at version {restored.version}. The bundle that it replaced is in {store.previous}.")
         return
-    with shelf.locked():
+    with store.locked():
         from affineur.annotation.offline import open_queue
 
         current = read_bundle(bundle)
         with open_queue(db, queue, "write", current) as opened:
             from affineur_export.retrain import gather, run
 
-            files = gather.Files(train, data, columns(text_column, pair_column, label_column))
-            recipe = run.Recipe(base or run.base_of(current), freeze, epochs, seed, precision, exits)
-            verdict, new = run.retrain(shelf, opened, files, recipe, device, force=force)
-    print(verdict.explanation)
-    if not (verdict.passed or force):
+            files = gather.LabelledFiles(train, data, columns(text_column, pair_column, label_column))
+            recipe = run.Recipe(
+                base=base or run.base_of(current),
+                freeze=freeze,
+                epochs=epochs,
+                seed=seed,
+                precision=precision,
+                exits=exits,
+            )
+            decision, new = run.retrain(store, opened, files, recipe, device, force=force)
+    print(decision.explanation)
+    if not (decision.passed or force):
         print(f"Kept version {current.version}. The new bundle is in {new.path}: add --force to promote it anyway.")
         raise typer.Exit(1)
-    way_back = (
-        "That is the same model." if new.version == current.version else f"--rollback brings back {current.version}."
-    )
-    print(f"Promoted: {bundle} is now version {new.version}. {way_back}")
+    if new.version == current.version:
+        print(f"Promoted: {bundle} is still version {new.version}, as the new model is the same.")
+    else:
+        print(f"Promoted: {bundle} is now version {new.version}. --rollback brings back {current.version}.")

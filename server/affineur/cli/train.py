@@ -17,7 +17,7 @@ def train(
     freeze: Annotated[bool, typer.Option("--freeze", help="Train the head alone: quicker, less accurate.")] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 60 with --freeze.")] = None,
     multi_label: Annotated[bool, typer.Option("--multi-label", help="A text may have any number of labels.")] = False,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the split, the order and the first weights.")] = 0,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
@@ -32,11 +32,12 @@ def train(
     from affineur_export.training import train as training
 
     best = training.train(examples, base, out, freeze=freeze, epochs=epochs, multi_label=multi_label, seed=seed)
-    print(f"Wrote {out}: epoch {best.number}, {best.accuracy:.1%} accuracy on the held-out rows. Next:")
+    print(f"Wrote {out}. It holds epoch {best.number}, the best: {best.accuracy:.1%} accuracy on the held-out rows.")
+    print("To make a bundle of it, run:")
     held_out = str(out / history.HELD_OUT_FILE)
     if _chosen_for_ambiguity(file, examples.columns):
         held_out = "audit.csv"
-        print("  affineur queue export --origin audit --out audit.csv    # only random rows can calibrate")
+        print("  affineur queue export --origin audit --out audit.csv    # calibration needs a random sample")
     files = ["--data", held_out, "--texts", str(out / history.TRAIN_FILE)]
     print(" ", shlex.join(["affineur", "export", str(out), "--out", f"{out}-bundle", *files]))
 

@@ -10,20 +10,20 @@ from affineur.engine.cpu import CpuGraph
 from affineur.files import read_texts
 from affineur.tasks import SingleLabel
 from affineur_export.distill import policy
-from affineur_export.distill.dataset import prepare
+from affineur_export.distill.dataset import distillation_set
+from affineur_export.distill.models import LayerExit, Student, distill
 from affineur_export.distill.perturb import perturb
-from affineur_export.distill.students import LayerStudent, PhraseStudent, teach
 from affineur_export.export import Options, export
 from tests import support
 
 TASK = SingleLabel([])
 
 
-def evidence(rows, noises, rng, layers=6):
-    """Heads that see the full model's logits through more or less noise."""
+def noisy_exits(rows, noises, rng, layers=6):
+    """Exits that see the full model's logits through more or less noise."""
     full = rng.normal(size=(rows, 5)) * 4
-    heads = {depth: full + rng.normal(size=full.shape) * noise for depth, noise in noises.items()}
-    return policy.Evidence(TASK, heads, full, np.full(rows, 12), layers, max_tokens=50)
+    by_exit = {layer: full + rng.normal(size=full.shape) * noise for layer, noise in noises.items()}
+    return policy.ExitLogits(TASK, by_exit, full, np.full(rows, 12), layers, max_tokens=50)
 
 
 def test_easy_texts_leave_early_and_full_depth_bypasses_the_exits(classifier):
@@ -43,24 +43,25 @@ def test_early_answers_agree_with_full_depth_on_texts_that_export_never_saw(clas
     assert differs.sum() <= binom.ppf(0.99, len(differs), policy.DISAGREEMENT)
 
 
-def test_a_text_longer_than_any_lesson_takes_no_exit(classifier):
+def test_a_text_longer_than_any_in_the_distillation_set_takes_no_exit(classifier):
     easy = next(text for text in support.texts() if classifier.classify([text])[0].layers == 0)
     assert classifier.classify([f"{easy} " * 60])[0].layers == 3
 
 
-@pytest.mark.parametrize("depth", [0, 2])
-def test_a_heads_graph_computes_what_it_learnt(depth, classifier, tmp_path):
-    lessons = prepare(classifier.model, 1, support.texts(20), ["mot"], [2])
+@pytest.mark.parametrize("layer", [0, 2])
+def test_an_exits_graph_computes_what_it_learnt(layer, classifier, tmp_path):
+    data = distillation_set(classifier.model, support.texts(20), extra_words=["mot"], layers=[2], threads=1)
     words = np.random.default_rng(0).normal(size=(len(support.tiny_tokenizer()), 64)).astype(np.float32)
-    student = LayerStudent(lessons, depth) if depth else PhraseStudent(lessons, words)
-    rows, batch = np.arange(len(lessons.batch)), lessons.batch
-    teach(student, rows)
-    student.write(tmp_path / "exit.onnx")
-    for stage in range(depth + 1):
+    model = LayerExit(data, layer) if layer else Student(data, words)
+    batch = data.batch
+    rows = np.arange(len(batch))
+    distill(model, rows)
+    model.write(tmp_path / "exit.onnx")
+    for stage in range(layer + 1):
         batch = classifier.model.step(batch, stage, adaptive=False, all_cores=True).rest
     served = CpuGraph(tmp_path / "exit.onnx").run(batch)
     with torch.no_grad():
-        learnt = student(rows)
+        learnt = model(rows)
     best = learnt.softmax(1).topk(2).values
     np.testing.assert_allclose(served["logits"], learnt, atol=0.02)
     np.testing.assert_allclose(served["margins"], best[:, 0] - best[:, 1], atol=0.02)
@@ -68,30 +69,31 @@ def test_a_heads_graph_computes_what_it_learnt(depth, classifier, tmp_path):
 
 def test_the_certificate_holds_on_other_texts():
     rng = np.random.default_rng(0)
-    population = evidence(100_000, {0: 2.0}, rng)
-    margins = policy.top_margins(policy.softmax(population.heads[0]))
-    differs = (population.heads[0].argmax(1) != population.full.argmax(1)) & ~TASK.near_ties(population.full)
-    routings = [policy.certify(evidence(1000, {0: 2.0}, rng), (0,), lambda _: True) for _ in range(100)]
+    population = noisy_exits(100_000, {0: 2.0}, rng)
+    margins = TASK.margins(TASK.probabilities(population.by_exit[0]))
+    differs = (population.by_exit[0].argmax(1) != population.full.argmax(1)) & ~TASK.near_ties(population.full)
+    routings = [policy.certify(noisy_exits(1000, {0: 2.0}, rng), (0,), lambda _: True) for _ in range(100)]
     rates = np.array([(differs & (margins >= routing.thresholds[0])).mean() for routing in routings])
     assert (rates > policy.DISAGREEMENT).mean() <= 0.05
     assert np.median(rates) > 0.002
 
 
-def test_thresholds_can_fall_low_when_a_head_is_unsure_but_right():
+def test_thresholds_can_fall_low_when_an_exit_is_unsure_but_right():
     full = np.random.default_rng(0).normal(size=(1000, 2)) * 0.3
-    routing = policy.certify(policy.Evidence(TASK, {0: full}, full, np.full(1000, 9), 6, 50), (0,), lambda _: True)
-    assert (routing.depths == 0).all()
+    logits = policy.ExitLogits(TASK, {0: full}, full, np.full(1000, 9), layers=6, max_tokens=50)
+    routing = policy.certify(logits, (0,), lambda _: True)
+    assert (routing.layers == 0).all()
 
 
-def test_exits_that_do_not_pay_are_dropped():
+def test_exits_that_save_too_little_are_left_out():
     rng = np.random.default_rng(0)
-    assert policy.paying_exits(evidence(5000, {0: 30, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (3,)
-    assert policy.paying_exits(evidence(5000, {0: 0.3, 3: 0.01}, rng)) == (0,)
-    assert policy.paying_exits(evidence(5000, {0: 30, 3: 30}, rng)) == ()
+    assert policy.choose_exits(noisy_exits(5000, {0: 30, 3: 0.01, 4: 0.01, 5: 30}, rng)) == (3,)
+    assert policy.choose_exits(noisy_exits(5000, {0: 0.3, 3: 0.01}, rng)) == (0,)
+    assert policy.choose_exits(noisy_exits(5000, {0: 30, 3: 30}, rng)) == ()
 
 
 def test_texts_leave_at_several_exits_whatever_their_batch(checkpoint, unseen, tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "paying_exits", lambda _: (0, 2))
+    monkeypatch.setattr(policy, "choose_exits", lambda _: (0, 2))
     export(str(checkpoint), tmp_path / "bundle", Options(unseen, checkpoint / "train.jsonl", precision="fp32"))
     manifest = json.loads((tmp_path / "bundle" / "manifest.json").read_text())
     manifest["variants"]["cpu"]["stages"][2]["exit"]["threshold"] = 0.15  # the tiny model's margins are narrow

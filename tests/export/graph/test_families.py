@@ -141,10 +141,10 @@ def test_real_camembert_folders_match_transformers(name, saver, tmp_path):
         assert bundle.manifest.label_thresholds == pytest.approx([0.45, 0.47, 0.74])
 
 
-def test_an_unusual_activation_takes_the_general_route(tmp_path):
+def test_an_unusual_activation_takes_the_padded_route(tmp_path):
     source = save_family(tmp_path, "camembert", hidden_act="relu", num_hidden_layers=1, num_labels=1)
     assert_matches(source, tmp_path / "bundle", route="padded")
-    with pytest.raises(InputError, match="general route"):
+    with pytest.raises(InputError, match="padded route"):
         export(str(source), tmp_path / "other", Options(precision="int8"))
 
 

@@ -4,13 +4,13 @@ from scipy.stats import multinomial
 
 from affineur.stats.intervals import paired_lower_bound, upper_bound
 from affineur_export.retrain.performance import Performance
-from affineur_export.retrain.promotion import judge
+from affineur_export.retrain.promotion import decide_promotion
 
 
-def verdict(wins, losses, rows):
+def decision(wins, losses, rows):
     at = np.arange(rows)
     new, old = Performance(at >= losses, at < 0, 100.0), Performance(at < rows - wins, at < 0, 100.0)
-    return judge(new, old, "the current one", 0.05)
+    return decide_promotion(new, old, "the current one", 0.05)
 
 
 def model(automated=0.6, wrong=0.03, speed=1000.0):
@@ -22,7 +22,7 @@ def model(automated=0.6, wrong=0.03, speed=1000.0):
 
 def test_with_no_discordant_pair_the_bound_is_the_exact_one():
     assert paired_lower_bound(0, 0, 80, 0.9) == pytest.approx(-upper_bound(0, 80, 0.9), 0.01)
-    assert (verdict(0, 0, 110).passed, verdict(0, 0, 115).passed) == (False, True)
+    assert (decision(0, 0, 110).passed, decision(0, 0, 115).passed) == (False, True)
 
 
 def test_with_many_pairs_it_is_the_normal_one():
@@ -40,9 +40,9 @@ def test_the_bound_holds_nine_times_in_ten_at_the_least():
 
 
 def test_a_refusal_tells_a_worse_model_from_too_few_rows():
-    assert verdict(12, 2, 60).passed
-    assert "seems worse" in verdict(2, 20, 200).explanation
-    assert "too few to tell" in verdict(3, 2, 60).explanation
+    assert decision(12, 2, 60).passed
+    assert "seems worse" in decision(2, 20, 200).explanation
+    assert "too few to tell" in decision(3, 2, 60).explanation
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,6 @@ def test_a_refusal_tells_a_worse_model_from_too_few_rows():
     ],
 )
 def test_an_equally_accurate_model_must_also_automate_as_much_and_be_as_fast(new, old, objection):
-    judged = judge(new, old, "the current one", 0.05)
-    assert judged.passed == (objection is None)
-    assert (objection or "Speed") in judged.explanation.splitlines()[-1]
+    decision = decide_promotion(new, old, "the current one", 0.05)
+    assert decision.passed == (objection is None)
+    assert (objection or "Speed") in decision.explanation.splitlines()[-1]

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from affineur.bundle import read_bundle
 from affineur.cli import app
 from affineur.errors import ConflictError, InputError, NotFoundError
-from affineur_export.retrain.store import Shelf
+from affineur_export.retrain.store import BundleStore
 from tests import queues, support
 from tests.queues import add, labelled, lease, post, stats
 
@@ -65,7 +65,7 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
     promoted = read_bundle(served)
     assert (len(audited) > 15, promoted.has_learnt(audited).any()) == (True, False)
     assert promoted.has_learnt(TRUTH).sum() == pytest.approx(0.85 * (240 - len(audited)), abs=1)
-    kept = b"".join(file.read_bytes() for file in Shelf(served).folder.rglob("*") if file.is_file())
+    kept = b"".join(file.read_bytes() for file in BundleStore(served).folder.rglob("*") if file.is_file())
     assert not [text for text in TRUTH if len(text) > 20 and text.encode() in kept]
     with queues.application(served, db) as client:
         assert (accuracy(), stats(client)["labelled"]) == (second, 240)
@@ -153,8 +153,11 @@ def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
     refused = run("retrain", served, "--train", original, "--data", test, "--db", db, *QUICK)
     assert (refused.exit_code, read_bundle(served).version) == (1, before)
     assert all(words in refused.stdout for words in ("On 303 held-out", "automates nothing", "texts a second"))
-    assert "Only 0 of the 200 labels" in refused.stderr
-    assert read_bundle(Shelf(served).candidate).variant("cpu").calibration.texts.holds(support.texts(100)).sum() == 15
+    assert "Found only 0 of the 200 labels" in refused.stderr
+    assert (
+        read_bundle(BundleStore(served).candidate).variant("cpu").calibration.texts.holds(support.texts(100)).sum()
+        == 15
+    )
 
 
 def test_an_unknown_base_is_asked_for(multi_label_bundle, db, tmp_path):
@@ -194,7 +197,7 @@ def test_what_cannot_succeed_is_refused_before_training(bundle, plain_bundle, un
     refused(InputError, "calibrated the current bundle", "--train", original, "--data", unseen)
     refused(NotFoundError, "no earlier bundle", "--rollback")
     refused(NotFoundError, "has served", path=plain_bundle)
-    with Shelf(served).locked():
+    with BundleStore(served).locked():
         refused(ConflictError, "Another")
     assert read_bundle(served).version == read_bundle(bundle).version
 

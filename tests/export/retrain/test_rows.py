@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from affineur.bundle.digests import TextSet
 from affineur.types import Columns, Examples, duplicate_key
-from affineur_export.retrain.rows import Sources, divide, for_calibration
+from affineur_export.retrain.rows import LabelSources, for_calibration, partition
 
 
 def examples(texts, label):
@@ -22,14 +22,14 @@ NOTHING = examples([], "")
 
 @given(TEXTS, TEXTS, TEXTS, TEXTS, st.none() | TEXTS, TEXTS)
 def test_copies_stay_on_one_side_and_no_held_out_label_is_trained_on(original, active, audit, earlier, test, learnt):
-    sources = Sources(
+    sources = LabelSources(
         examples(original, "file"),
         examples(active, "active"),
         examples(audit, "file"),
         examples(earlier, "file"),
         None if test is None else examples(test, "test"),
     )
-    rows = divide(sources, TextSet.of(earlier), TextSet.of(learnt))
+    rows = partition(sources, TextSet.of(earlier), TextSet.of(learnt))
     calibration = for_calibration(rows, TextSet.of(rows.training.texts))
     parts = keys(rows.training), keys(calibration), keys(rows.comparison)
     assert not parts[0] & (parts[1] | parts[2])
@@ -43,9 +43,9 @@ def test_copies_stay_on_one_side_and_no_held_out_label_is_trained_on(original, a
 
 def test_a_text_that_calibrated_one_round_never_judges_the_next():
     texts = [f"colis {number}" for number in range(600)]
-    early = divide(Sources(NOTHING, NOTHING, examples(texts[:300], "a"), NOTHING), TextSet(), TextSet())
+    early = partition(LabelSources(NOTHING, NOTHING, examples(texts[:300], "a"), NOTHING), TextSet(), TextSet())
     calibrated = TextSet.of(early.random.texts)
-    late = divide(Sources(NOTHING, NOTHING, examples(texts[::-1], "a"), NOTHING), calibrated, TextSet())
+    late = partition(LabelSources(NOTHING, NOTHING, examples(texts[::-1], "a"), NOTHING), calibrated, TextSet())
     assert keys(early.random) < keys(late.random)
     assert not keys(late.random) & keys(late.comparison)
     assert 350 < len(late.comparison.texts) < 450
@@ -55,8 +55,8 @@ def test_only_rows_drawn_at_random_calibrate():
     audit = examples([f"audit {number}" for number in range(30)], "a")
     audit.labels[::2] = [("untaught",)] * 15
     active = examples(["ambiguous", "earlier, then chosen"], "a")
-    sources = Sources(examples(["drawn", "trained"], "a"), active, audit, examples(["earlier"], "a"))
-    rows = divide(sources, TextSet.of(["earlier", "earlier, then chosen"]), TextSet())
+    sources = LabelSources(examples(["drawn", "trained"], "a"), active, audit, examples(["earlier"], "a"))
+    rows = partition(sources, TextSet.of(["earlier", "earlier, then chosen"]), TextSet())
     calibration = for_calibration(rows, TextSet.of(["Trained"]))
     assert {text for text in calibration.texts if "audit" not in text} == {"drawn", "earlier", "earlier, then chosen"}
     assert len(calibration.texts) > 3

@@ -14,7 +14,7 @@ from affineur.errors import InputError
 from affineur.files import read_examples
 from affineur.types import Columns, Examples, duplicate_key
 from affineur_export.checkpoint.history import read_record
-from affineur_export.checkpoint.loading import load_classifier
+from affineur_export.checkpoint.loading import Checkpoint, load_classifier
 from affineur_export.export import Options, export
 from affineur_export.training import fitting
 from affineur_export.training.train import hold_out, train
@@ -84,17 +84,36 @@ def test_freeze_trains_the_head_alone(base, tmp_path):
 
 
 def test_the_best_epoch_is_the_one_saved(base, tmp_path, monkeypatch):
-    real, heads = fitting._assess, []
+    real = fitting._assess
+    logits_by_epoch = []
 
-    def second_is_best(number, forward, *arguments):
+    def second_is_best(number, trainable, data):
         with torch.no_grad():
-            heads.append(forward([0]).numpy())
-        return fitting.Epoch(number, float(number == 2), real(number, forward, *arguments).loss)
+            logits_by_epoch.append(trainable.forward([0]).numpy())
+        return fitting.Epoch(number, float(number == 2), real(number, trainable, data).loss)
 
     monkeypatch.setattr(fitting, "_assess", second_is_best)
     assert train(examples(support.tickets()[:120]), str(base), tmp_path / "out", epochs=4).number == 2
     saved = load_classifier(str(tmp_path / "out")).predict(support.texts(1))
-    assert np.argmin([np.abs(saved - head).max() for head in heads]) == 1
+    assert np.argmin([np.abs(saved - logits).max() for logits in logits_by_epoch]) == 1
+
+
+def test_long_texts_train_in_small_passes_and_the_heap_is_trimmed(base, tmp_path, monkeypatch):
+    real_pad = Checkpoint.pad
+    padded_tokens = []
+    trims = []
+
+    def pad(self, texts):
+        inputs = real_pad(self, texts)
+        padded_tokens.append(inputs["input_ids"].numel())
+        return inputs
+
+    monkeypatch.setattr(Checkpoint, "pad", pad)
+    monkeypatch.setattr(fitting, "trim_heap", lambda: trims.append(len(padded_tokens)))
+    rows = [(f"{text} " * 8, label) for text, label in support.tickets()[:40]]
+    train(examples(rows), str(base), tmp_path / "out", epochs=1)
+    assert 512 < max(padded_tokens) <= (4096 if torch.cuda.is_available() else 1024)
+    assert trims
 
 
 def test_multi_label_pairs_train_export_and_calibrate(base, tmp_path):
@@ -123,7 +142,7 @@ def test_multi_label_pairs_train_export_and_calibrate(base, tmp_path):
         ([(f"t{n}", f"{n}") for n in range(50)], "column"),
     ],
 )
-def test_a_file_that_cannot_teach_anything_is_refused(rows, message, base, tmp_path):
+def test_a_file_that_cannot_train_a_model_is_refused(rows, message, base, tmp_path):
     with pytest.raises(InputError, match=message):
         train(examples(rows), str(base), tmp_path / "out")
     assert not list(tmp_path.iterdir())
