@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from affineur.api.encoding import encode_large, encode_small
 from affineur.engine.scores import PART_VALUES, Scores
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from affineur.annotation.service import QueueService
 
 INLINE_TEXTS = 64  # an answer about more texts is built in a thread
+WATCH_AFTER_SECONDS = 0.02  # watching for a disconnect takes a task, which costs more than a quick answer would waste
 
 
 def service_of(request: Request) -> Service:
@@ -35,16 +37,24 @@ def queue_of(request: Request) -> "QueueService":
 async def wait_for_scores(request: Request, work: Future[Scores]) -> Scores:
     """Wait for the model. If the client leaves first, its work is dropped."""
     waiting = asyncio.wrap_future(work)
-    disconnect = asyncio.ensure_future(request.receive())  # the body has been read, so nothing else can come
-    disconnect.add_done_callback(lambda _: waiting.cancel())
+    disconnect: asyncio.Future[Message] | None = None
+
+    def watch_client() -> None:
+        nonlocal disconnect
+        disconnect = asyncio.ensure_future(request.receive())  # the body has been read, so nothing else can come
+        disconnect.add_done_callback(lambda _: waiting.cancel())
+
+    timer = waiting.get_loop().call_later(WATCH_AFTER_SECONDS, watch_client)
     try:
         scores = await waiting
     except asyncio.CancelledError:
-        if disconnect.done():
+        if disconnect and disconnect.done():
             raise ClientDisconnect from None
         raise
     finally:
-        disconnect.cancel()
+        timer.cancel()
+        if disconnect:
+            disconnect.cancel()
     service_of(request).request_metrics.time(scores.timings)
     return scores
 

@@ -17,7 +17,7 @@ SMALL_BODY_DIGITS = 4  # a Content-Length of no more digits costs less memory th
 class LargeBodiesMiddleware:
     """Limits each body's size (413), its pauses (408), and the memory that all the bodies take together (429).
 
-    A body that announces less than 10 kB can break none of the limits that matter, and goes straight through.
+    A body that announces less than 10 kB is far under the limit, and goes straight through.
     """
 
     def __init__(self, app: ASGIApp) -> None:

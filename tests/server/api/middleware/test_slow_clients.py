@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPResponse
 
@@ -36,7 +37,8 @@ def serve(plain_bundle, tmp_path):
             thread.start()
             try:
                 with httpx.Client(base_url=url, timeout=60, trust_env=False) as client, ExitStack() as callers:
-                    client.service, client.callers = service, callers
+                    client.service = service
+                    client.callers = callers
                     yield client
             finally:
                 server.should_exit = True
@@ -124,3 +126,13 @@ def test_a_client_that_reads_slowly_gets_its_whole_answer(serve, monkeypatch):
             pieces.append(piece)
             time.sleep(0.1)
     assert len(json.loads(b"".join(pieces))["vectors"]) == 1000
+
+
+@pytest.mark.parametrize("path", ["/v1/classify", "/v1/embed"])
+def test_the_work_of_a_client_that_leaves_is_dropped(serve, path):
+    with serve() as client:
+        work = Future()
+        client.service.classifier.submit = lambda *_, **__: work
+        call(client, f"POST {path}", padded(0)).close()
+        support.until(lambda: work.cancelled() and not client.service.request_metrics.in_progress, 20)
+        assert list(client.service.request_metrics.requests) == [(path, 499)]
