@@ -23,8 +23,8 @@ export function fill(node, children) {
 }
 
 export function withProbability(node, probability) {
-  node.classList.add("weighed");
+  node.classList.add("with-probability");
   node.style.setProperty("--share", `${probability * 100}%`);
-  node.append(element("span", "chance", percent(probability)));
+  node.append(element("span", "probability", percent(probability)));
   return node;
 }

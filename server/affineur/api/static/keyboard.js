@@ -25,7 +25,9 @@ function leftToBrowser(event) {
 function withoutText(event) {
   return {
     ArrowLeft: once(event, () => $("undo").click()),
-    ArrowRight: once(event, () => $("next").hidden || $("next").click()),
+    ArrowRight: once(event, () => {
+      if (!$("next").hidden) $("next").click();
+    }),
   }[event.key];
 }
 
@@ -37,7 +39,7 @@ function whileSearching(event, choices) {
   }[event.key];
 }
 
-function atRest(event, choices) {
+function withEmptySearch(event, choices) {
   // By character, not by position: on a French keyboard the 2 is also the é of "échange".
   if (choices.isKey(event.key)) return once(event, () => choices.pressKey(event.key));
   return {
@@ -56,11 +58,12 @@ function withText(event, choices) {
     PageDown: () => scrollPage(1),
     PageUp: () => scrollPage(-1),
   };
-  return always[event.key] ?? (choices.searching ? whileSearching : atRest)(event, choices);
+  if (always[event.key]) return always[event.key];
+  return choices.searching ? whileSearching(event, choices) : withEmptySearch(event, choices);
 }
 
 export function onKey(event, choices) {
-  if ($("desk").hidden || leftToBrowser(event)) return;
+  if ($("workspace").hidden || leftToBrowser(event)) return;
   if (event.target === $("trial")) {
     if (event.key === "Escape") $("trial").blur();
     return;

@@ -1,4 +1,4 @@
-// Whether the answers are safe: a short status in the header, the server's trouble, and the answers that it refused.
+// Whether the answers are safe: a short status, a warning if the server fails, and the answers that it refused.
 
 import { $, element, fill, write } from "./dom.js";
 import { locked } from "./server.js";
@@ -32,12 +32,12 @@ function refusalLine({ annotator, answer, refusal }) {
 export function drawNotices(session, outbox) {
   const { unsent, refused } = outbox;
   const failure = outbox.failure ?? session?.failure;
-  const trouble = warning(session, failure);
-  write($("alert"), trouble);
-  $("alert").hidden = !trouble;
+  const warningText = warning(session, failure);
+  write($("alert"), warningText);
+  $("alert").hidden = !warningText;
   $("alert").title = failure?.detail ?? "";
 
-  const stuck = locked ? unsent.length > 0 : Boolean(trouble);
+  const stuck = locked ? unsent.length > 0 : Boolean(warningText);
   write($("saving"), status(session, { unsent, refused }, stuck));
   $("saving").classList.toggle("bad", stuck || refused.length > 0);
 

@@ -1,7 +1,7 @@
 // Answers that the server has not saved. They wait in local storage, so they outlast a reload, the tab and a sign-out,
 // and any open tab sends them under their annotator's name. An entry holds a text's id, never the text.
 
-import { Route, TIMEOUT_MS, locked, oneAtATime } from "./server.js";
+import { Endpoint, TIMEOUT_MS, locked, oneAtATime } from "./server.js";
 
 const RETRY_MS = 1500;
 // The statuses that the same answer would meet again. After any other, it is sent anew.
@@ -34,19 +34,21 @@ function entries() {
   return found.sort((a, b) => a.order - b.order);
 }
 
-function refusalIn(receipt, failure) {
-  if (receipt) return receipt.superseded.length ? { reason: "superseded", detail: "" } : null;
+function refusalIn(response, failure) {
+  if (response) return response.superseded.length ? { reason: "superseded", detail: "" } : null;
   return failure.status in REFUSALS ? { reason: REFUSALS[failure.status], detail: failure.detail } : null;
 }
 
 export class Outbox {
-  #labels;
+  #endpoint;
 
   constructor(onChange) {
     this.onChange = onChange;
-    this.#labels = new Route("queue/labels", onChange);
+    this.#endpoint = new Endpoint("queue/labels", onChange);
     setInterval(this.send, RETRY_MS);
-    addEventListener("storage", (event) => event.key?.startsWith(ENTRY) && onChange());
+    addEventListener("storage", (event) => {
+      if (event.key?.startsWith(ENTRY)) onChange();
+    });
     addEventListener("pagehide", releaseSending);
   }
 
@@ -60,7 +62,7 @@ export class Outbox {
   }
 
   get failure() {
-    return this.unsent.length ? this.#labels.failure : null;
+    return this.unsent.length ? this.#endpoint.failure : null;
   }
 
   // `answer` is one element of the "labels" of POST /v1/queue/labels. Returns the entry's key.
@@ -87,9 +89,9 @@ export class Outbox {
   }
 
   send = oneAtATime(async () => {
-    let going = true;
-    while (going && !locked && this.unsent.length && claimSending()) {
-      going = await this.#sendOne(this.unsent[0]);
+    let settled = true;
+    while (settled && !locked && this.unsent.length && claimSending()) {
+      settled = await this.#sendOne(this.unsent[0]);
       this.onChange();
     }
     releaseSending();
@@ -97,12 +99,12 @@ export class Outbox {
 
   // Resolves to whether the server settled the entry. A request takes effect whole or not at all, hence one in each.
   async #sendOne(entry) {
-    const receipt = await this.#labels.call({ annotator: entry.annotator, labels: [entry.answer] });
-    const refusal = refusalIn(receipt, this.#labels.failure);
+    const response = await this.#endpoint.call({ annotator: entry.annotator, labels: [entry.answer] });
+    const refusal = refusalIn(response, this.#endpoint.failure);
     if (refusal) write(entry.key, { ...entry, refusal });
-    else if (receipt) this.remove(entry.key);
+    else if (response) this.remove(entry.key);
     else return false;
-    this.#labels.failure = null;
+    this.#endpoint.failure = null;
     return true;
   }
 }

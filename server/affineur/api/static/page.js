@@ -39,7 +39,7 @@ function draw() {
   const working = Boolean(session) && !locked;
   drawForm($("welcome"), !session);
   drawForm($("sign-in"), Boolean(session) && locked);
-  $("desk").hidden = $("cards").hidden = !working;
+  $("workspace").hidden = $("cards").hidden = !working;
   $("who").hidden = $("sign-out").hidden = !session;
   write($("who"), session?.annotator ?? "");
   drawNotices(session, outbox);
@@ -98,9 +98,13 @@ $("dismiss").onclick = () => outbox.dismissRefused();
 
 addEventListener("click", onAnyClick, { capture: true });
 addEventListener("keydown", (event) => onKey(event, choices));
-addEventListener("visibilitychange", () => document.hidden || session?.resume());
+addEventListener("visibilitychange", () => {
+  if (!document.hidden) session?.resume();
+});
 // Unsent answers are safe, unless the window is private. But nothing sends them until the page is opened again.
-addEventListener("beforeunload", (event) => outbox.unsent.length && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (outbox.unsent.length) event.preventDefault();
+});
 addEventListener("pagehide", () => session?.close());
 addEventListener("pageshow", begin);
 drawWords();

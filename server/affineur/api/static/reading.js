@@ -8,7 +8,7 @@ const PAGE_SHARE = 0.75; // of the box, so that the lines which the sign hid com
 
 const box = $("reading");
 
-function signal() {
+function drawMoreSign() {
   $("more").hidden = box.scrollHeight - box.clientHeight - box.scrollTop < 2;
 }
 
@@ -17,13 +17,13 @@ export function showText(item) {
   $("pair").textContent = item?.text_pair ?? "";
   box.classList.toggle("long", box.textContent.length > LONG_TEXT);
   box.scrollTop = 0;
-  signal();
+  drawMoreSign();
 }
 
 // `direction` is 1 or -1.
 export const scrollLines = (direction) => box.scrollBy(0, direction * LINES_PX);
 export const scrollPage = (direction) => box.scrollBy(0, direction * box.clientHeight * PAGE_SHARE);
 
-box.onscroll = signal;
-new ResizeObserver(signal).observe(box);
+box.onscroll = drawMoreSign;
+new ResizeObserver(drawMoreSign).observe(box);
 $("more").onclick = () => scrollPage(1);

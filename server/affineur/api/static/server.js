@@ -36,7 +36,7 @@ export function call(path, body, options) {
 }
 
 // A route that is called again and again. It keeps its own last failure, which no other route's success clears.
-export class Route {
+export class Endpoint {
   failure = null;
 
   constructor(path, onChange) {

@@ -1,7 +1,7 @@
-// One annotator's visit: the texts in hand, the answers given, and what the server says of the queue and the model.
+// One annotator's visit: the texts on lease, the answers given, and what the server says of the queue and the model.
 
-import { Hand } from "./hand.js";
-import { Route, oneAtATime } from "./server.js";
+import { Leases } from "./leases.js";
+import { Endpoint, oneAtATime } from "./server.js";
 
 const POLL_MS = 5000;
 
@@ -13,27 +13,31 @@ export class Session {
   begun = false; // whether anything was answered, even if it is undone
   stats = null;
   model = null;
-  #tasks = new Map(); // the last stats of each queue: after a change of model, a text in hand may be of the former one
-  #stats;
-  #model;
+  #tasks = new Map(); // the last stats of each queue: after a change of model, a leased text may be of the former one
+  #statsEndpoint;
+  #modelEndpoint;
   #timer;
   #sending = false;
   #undoing = false;
 
   constructor(annotator, outbox, onChange) {
-    Object.assign(this, { annotator, outbox, onChange });
-    this.hand = new Hand(annotator, () => this.#unsentIds(), onChange);
-    this.#stats = new Route("queue/stats", onChange);
-    this.#model = new Route("model", onChange);
-    this.#timer = setInterval(() => document.hidden || this.refresh(), POLL_MS);
+    this.annotator = annotator;
+    this.outbox = outbox;
+    this.onChange = onChange;
+    this.leases = new Leases(annotator, () => this.#unsentIds(), onChange);
+    this.#statsEndpoint = new Endpoint("queue/stats", onChange);
+    this.#modelEndpoint = new Endpoint("model", onChange);
+    this.#timer = setInterval(() => {
+      if (!document.hidden) this.refresh();
+    }, POLL_MS);
   }
 
   get item() {
-    return this.hand.items[0] ?? null;
+    return this.leases.items[0] ?? null;
   }
 
   get failure() {
-    return this.#stats.failure ?? this.hand.failure;
+    return this.#statsEndpoint.failure ?? this.leases.failure;
   }
 
   // Gives {labels, multi_label}, as they now are in the text's own queue.
@@ -50,8 +54,8 @@ export class Session {
   }
 
   advance() {
-    this.hand.advance();
-    if (this.hand.low) this.refresh();
+    this.leases.advance();
+    if (this.leases.low) this.refresh();
     this.onChange();
   }
 
@@ -64,14 +68,14 @@ export class Session {
     if (refusal) this.outbox.remove(last.key);
     this.#undoing ||= onServer;
     this.done.pop();
-    this.hand.putBack(last.item);
+    this.leases.putBack(last.item);
     this.onChange();
   }
 
   // Once this annotator's answers are all in, whichever tab sent them, the figures have changed.
   followOutbox() {
     if (!this.#sending || this.#unsentIds().length) return;
-    if (this.#undoing) this.hand.renew(); // somebody may have taken the text since it was skipped
+    if (this.#undoing) this.leases.renew(); // somebody may have taken the text since it was skipped
     this.#sending = false;
     this.#undoing = false;
     this.refresh();
@@ -79,31 +83,31 @@ export class Session {
 
   // Catches up after a pause: a tab that was hidden, or a key that was refused.
   resume() {
-    this.hand.renew();
+    this.leases.renew();
     this.refresh();
   }
 
   refresh = oneAtATime(async () => {
-    const stats = await this.#stats.call();
+    const stats = await this.#statsEndpoint.call();
     if (stats) await this.#follow(stats);
     this.onChange();
   });
 
   close() {
     clearInterval(this.#timer);
-    this.hand.close();
+    this.leases.close();
   }
 
   async #follow(stats) {
     const before = this.stats ?? stats;
     this.stats = stats;
     this.#tasks.set(stats.queue, stats);
-    this.hand.follow(stats.queue);
+    this.leases.follow(stats.queue);
     this.onChange();
-    if (suggestionBasis(before) !== suggestionBasis(stats)) this.hand.renew();
-    await this.hand.refill();
+    if (suggestionBasis(before) !== suggestionBasis(stats)) this.leases.renew();
+    await this.leases.refill();
     this.onChange();
-    if (!this.model || before.model !== stats.model) this.model = await this.#model.call();
+    if (!this.model || before.model !== stats.model) this.model = await this.#modelEndpoint.call();
   }
 
   #send(answer) {

@@ -4,15 +4,15 @@ import { $, write } from "./dom.js";
 import { showText } from "./reading.js";
 import { say } from "./words.js";
 
-const MADE_ID = /^[0-9a-f]{32}/; // of a text that came without one
+const GENERATED_ID = /^[0-9a-f]{32}/; // of a text that came without one
 
 let shown = null;
 
-export const shortId = (id) => (MADE_ID.test(id) ? id.slice(0, 8) : id);
+export const shortId = (id) => (GENERATED_ID.test(id) ? id.slice(0, 8) : id);
 
-function whyEmpty({ item, hand, stats }) {
+function whyEmpty({ item, leases, stats }) {
   if (item) return "lost";
-  if (!hand.exhausted) return "loading";
+  if (!leases.exhausted) return "loading";
   return stats.pending ? "busy" : "finished";
 }
 
@@ -31,7 +31,7 @@ function drawCaptions(item, task) {
   write($("audit-help"), audit ? say("auditHelp") : "");
 }
 
-function turnTo(item, session, choices) {
+function showItem(item, session, choices) {
   shown = item;
   showText(item);
   write($("ticket-id"), item ? shortId(item.id) : "");
@@ -45,7 +45,7 @@ export function drawTicket(session, choices) {
   const item = session?.item && !session.item.lost ? session.item : null;
   $("ticket").hidden = !item;
   $("empty").hidden = Boolean(item);
-  if (item !== shown) turnTo(item, session, choices);
+  if (item !== shown) showItem(item, session, choices);
   if (item) {
     const task = session.taskOf(item);
     drawCaptions(item, task);

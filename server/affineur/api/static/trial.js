@@ -22,14 +22,14 @@ async function tryModel() {
   const answered = text.trim() ? await call("uncertainty", { texts: [text] }) : null;
   if (text !== $("trial").value) return;
   outcome = answered;
-  fill($("verdict"), lines());
+  fill($("trial-result"), lines());
 }
 
 // `model` is what GET /v1/model gave, if anything.
 export function drawTrial(model) {
   const works = model?.rights.includes("classify") && model.task !== "embedding";
   $("trial-card").hidden = !works;
-  fill($("verdict"), lines());
+  fill($("trial-result"), lines());
 }
 
 export function clearTrial() {

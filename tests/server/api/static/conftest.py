@@ -23,8 +23,8 @@ def browser():
 @contextmanager
 def serving_with_labels(bundle, added, folder):
     db = str(folder / "queue.db")
-    with queues.application(bundle, db) as local, queues.queue_service(local).queue.writing() as turn:
-        turn.set(labels=[*turn.state.labels, *added])
+    with queues.application(bundle, db) as local, queues.queue_service(local).queue.writing() as transaction:
+        transaction.set(labels=[*transaction.state.labels, *added])
     with support.serving(bundle, "--db", db, scratch=folder) as client:
         yield client
 
@@ -77,7 +77,8 @@ def visit(browser):
 
     A script error, or a request to another site, fails the test.
     """
-    contexts, faults = [], []
+    contexts = []
+    problems = []
 
     def open_page(client, name="ana", first="#ticket", beside=None, **options):
         if beside is None:
@@ -85,8 +86,8 @@ def visit(browser):
             contexts[-1].clock.install()
         page = (beside.context if beside else contexts[-1]).new_page()
         home = str(client.base_url)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith(home) or problems.append(request.url))
         page.goto(f"{home}/annotate")
         pages.sign_in(page, name, first)
         return page
@@ -94,4 +95,4 @@ def visit(browser):
     yield open_page
     for context in contexts:
         context.close()
-    assert faults == []
+    assert problems == []

@@ -79,7 +79,7 @@ def test_with_no_head_it_counts_down_to_suggestions_then_measures_them(headless_
         with page.expect_response(lambda response: "renewals" in response.url and "probability" in response.text()):
             for needed in range(10, 0, -1):
                 expect(page.locator("#suggestions")).to_contain_text(f"start after {needed} more label")
-                assert page.locator("#ticket .chance").count() == 0
+                assert page.locator("#ticket .probability").count() == 0
                 answer_until_one_teaches(page, truths)
         expect(page.locator("#suggestions")).to_contain_text("learn from your team")
         expect(page.locator("#trial")).to_be_hidden()
@@ -87,7 +87,7 @@ def test_with_no_head_it_counts_down_to_suggestions_then_measures_them(headless_
         page.keyboard.type(f"{truths[shown(page)]}\n")  # the text on screen never changes
         while page.text_content("#badge") == "Random check":
             page.keyboard.type(f"{truths[shown(page)]}\n")
-        expect(page.locator("#ticket .chance")).to_have_count(8)
+        expect(page.locator("#ticket .probability")).to_have_count(8)
 
         saved(page, client)
         answers = [{"id": item["id"], "label": truths[item["id"]]} for item in lease(client, "bob", 100)]
@@ -121,7 +121,8 @@ def test_the_text_on_screen_keeps_its_queue_when_the_model_changes(bundle, multi
         add(client, support.texts(3))
         with (page := visit(client)).expect_response("**/v1/queue/renewals"):
             page.clock.fast_forward("01:00")  # so that no renewal is under way
-        first, before = shown(page), keyed(page)
+        first = shown(page)
+        before = keyed(page)
         swap(client, multi_label_bundle)
         queues.post(client, "items", items=[{"id": first, "text": "Un autre sujet, sous le même numéro"}])
         poll(page)

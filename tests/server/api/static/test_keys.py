@@ -30,7 +30,8 @@ def is_audit(page):
 
 def test_keys_label_skip_and_undo(few, visit):
     add(few, support.texts(4))
-    page, ids = visit(few), []
+    page = visit(few)
+    ids = []
     second = keyed(page)["2"]
     for key in ("2", "ArrowRight", "0", "1"):
         ids.append(shown(page))
@@ -46,11 +47,12 @@ def test_keys_label_skip_and_undo(few, visit):
 
 def test_with_few_labels_each_has_the_same_key_on_every_text(few, visit):
     add(few, support.texts(100))
-    page, kinds = visit(few), set()
+    page = visit(few)
+    kinds = set()
     first = keyed(page)
     for _ in range(10):
         assert keyed(page) == first
-        kinds.add((is_audit(page), page.locator("#ticket .chance").count()))
+        kinds.add((is_audit(page), page.locator("#ticket .probability").count()))
         page.keyboard.press("3")
     assert kinds == {(True, 0), (False, 8)}
     assert list(saved(page, few).values()) == [first["3"]] * 10
@@ -58,7 +60,9 @@ def test_with_few_labels_each_has_the_same_key_on_every_text(few, visit):
 
 def test_typing_a_name_chooses_that_label_on_every_text(many, visit):
     add(many, support.texts(100))
-    page, expected, kinds = visit(many), {}, set()
+    page = visit(many)
+    expected = {}
+    kinds = set()
     typed = ["music_query", "suivi_colis", "urgent", "échange", ":échange", "à_rappeler", "/niveau_1", "C#", "C++", "u"]
     for name in typed:
         expected[shown(page)] = {"u": "urgent"}.get(name, name.lstrip(":/"))
@@ -70,7 +74,8 @@ def test_typing_a_name_chooses_that_label_on_every_text(many, visit):
 
 def test_the_keys_shown_work_wherever_the_focus_is(many, visit):
     add(many, support.texts(100))
-    page, expected = visit(many), {}
+    page = visit(many)
+    expected = {}
     for _ in range(10):
         page.click("#search")
         on_keys = keyed(page)
@@ -109,7 +114,8 @@ def test_a_double_click_is_one_click(few, visit, phone):
         box = page.locator(selector).bounding_box()
         if phone:
             # The events carry their own times, since a busy machine would leave too long between two taps.
-            devtools, began = page.context.new_cdp_session(page), time.time()
+            devtools = page.context.new_cdp_session(page)
+            began = time.time()
             for at, kind in enumerate(["touchStart", "touchEnd"] * 2):
                 points = [{"x": box["x"] + 9, "y": box["y"] + 9}] if kind == "touchStart" else []
                 touch = {"type": kind, "touchPoints": points, "timestamp": began + at * 0.06}
@@ -144,7 +150,8 @@ def test_a_change_of_labels_moves_no_key(bundle, visit, tmp_path):
     with support.serving(bundle, scratch=tmp_path) as client:
         add(client, support.texts(9))
         page = visit(client)
-        before, first = keyed(page), shown(page)
+        before = keyed(page)
+        first = shown(page)
         change_labels(client, label="abonnement")
         change_labels(client, "/renames", label=before["2"], to="zèbre")
         poll(page)

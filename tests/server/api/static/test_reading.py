@@ -32,7 +32,7 @@ def test_markup_stays_text_in_either_language(few, visit):
     assert page.text_content("#text") == page.text_content("#who") == MARKUP
     expect(page.locator("#skip")).to_contain_text("Passer")
     page.fill("#trial", "Où est mon colis ? 1")
-    expect(page.locator("#verdict .weighed")).to_have_count(3)
+    expect(page.locator("#trial-result .with-probability")).to_have_count(3)
     page.click("#language")
     page.click("#skip")
     expect(page.locator("#recent")).to_have_text(f"Skipped{MARKUP}")

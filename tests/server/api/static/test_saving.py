@@ -178,7 +178,7 @@ def test_it_asks_for_a_key_and_keeps_the_answers_while_it_has_none(bundle, visit
         page.evaluate("sessionStorage.setItem('affineur.key', 'revoked')")
         page.keyboard.press("0")
         expect(page.locator("#sign-in")).to_be_visible()
-        page.keyboard.type("10")  # keys of the desk, which must not answer behind the form
+        page.keyboard.type("10")  # keys of the workspace, which must not answer behind the form
         page.fill("#key", "right")
         page.keyboard.press("Enter")
         assert saved(page, client) == {first: None}

@@ -1,22 +1,22 @@
 // The texts that one page holds on lease. They are leased ahead, so that the next one never waits for the server.
 
-import { Route, call, oneAtATime } from "./server.js";
+import { Endpoint, call, oneAtATime } from "./server.js";
 
 const BATCH = 10;
-const REFILL_AT = 4; // texts in hand
+const REFILL_AT = 4; // texts left
 const TOP_K = 9; // a probability for each number key
 const RENEWALS_PER_LEASE = 3; // so that one may fail
 const MAX_RENEWAL_MS = 60000; // a renewal also tells which texts were erased, or labelled elsewhere
 const RETRY_MS = 5000;
 const IDLE_MS = 600000; // without an answer, after which a forgotten tab keeps only the text on screen
 
-export class Hand {
+export class Leases {
   items = []; // the first is on screen
   exhausted = false; // the server had nothing to give
   #queue; // the one that the server now serves
   #leasedFrom;
-  #leases;
-  #renewals;
+  #leaseEndpoint;
+  #renewalEndpoint;
   #timer;
   #renewalMs = RETRY_MS;
   #usedAt = Date.now();
@@ -24,9 +24,11 @@ export class Hand {
 
   // `unsentIds` gives the texts about which an answer is still on its way.
   constructor(annotator, unsentIds, onChange) {
-    Object.assign(this, { annotator, unsentIds, onChange });
-    this.#leases = new Route("queue/leases", onChange);
-    this.#renewals = new Route("queue/renewals", onChange);
+    this.annotator = annotator;
+    this.unsentIds = unsentIds;
+    this.onChange = onChange;
+    this.#leaseEndpoint = new Endpoint("queue/leases", onChange);
+    this.#renewalEndpoint = new Endpoint("queue/renewals", onChange);
   }
 
   get #idle() {
@@ -38,7 +40,7 @@ export class Hand {
   }
 
   get failure() {
-    return (this.low ? this.#leases.failure : null) ?? this.#renewals.failure;
+    return (this.low ? this.#leaseEndpoint.failure : null) ?? this.#renewalEndpoint.failure;
   }
 
   advance() {
@@ -65,7 +67,7 @@ export class Hand {
     const finishing = queue !== this.#leasedFrom && this.items.length + this.unsentIds().length > 0;
     if (this.#closed || !this.low || finishing) return;
     this.#leasedFrom = queue;
-    const leased = await this.#leases.call({ annotator: this.annotator, k: BATCH, top_k: TOP_K });
+    const leased = await this.#leaseEndpoint.call({ annotator: this.annotator, k: BATCH, top_k: TOP_K });
     this.exhausted = leased?.items.length === 0;
     if (!leased) return;
     if (this.#closed) return this.#release(leased.items);
@@ -81,7 +83,7 @@ export class Hand {
     if (this.#idle) await this.#release(this.items.splice(1));
     await this.#renewHeld();
     if (this.#closed) return;
-    const delay = this.#renewals.failure ? Math.min(this.#renewalMs, RETRY_MS) : this.#renewalMs;
+    const delay = this.#renewalEndpoint.failure ? Math.min(this.#renewalMs, RETRY_MS) : this.#renewalMs;
     this.#timer = setTimeout(this.renew, delay);
     this.onChange();
   });
@@ -99,10 +101,10 @@ export class Hand {
     const held = this.items.filter((item) => item.queue === this.#queue && !item.lost && !unsent.includes(item.id));
     const ids = [...new Set([...held.map((item) => item.id), ...unsent])];
     if (this.#closed || !ids.length) {
-      this.#renewals.failure = null;
+      this.#renewalEndpoint.failure = null;
       return;
     }
-    const renewal = await this.#renewals.call({ annotator: this.annotator, ids, top_k: TOP_K });
+    const renewal = await this.#renewalEndpoint.call({ annotator: this.annotator, ids, top_k: TOP_K });
     if (!renewal) return;
     this.#renewalMs = Math.min((renewal.lease_seconds * 1000) / RENEWALS_PER_LEASE, MAX_RENEWAL_MS);
     const tops = new Map(Object.entries(renewal.top));
