@@ -44,7 +44,8 @@ def test_the_dask_recipe_gives_what_one_process_gives(bundle, classifier):
     from dask.distributed import Client
 
     (recipe,) = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs/operations.md").read_text(), re.DOTALL)
-    exec(recipe, names := {})
+    names = {}
+    exec(recipe, names)
     texts = support.texts(200)
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         results = names["classify_all"](client, bundle, texts, 50)

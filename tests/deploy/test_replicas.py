@@ -53,7 +53,9 @@ def test_killing_a_replica_loses_no_label_and_leases_no_text_twice(plain_bundle,
         options = ("--db", db, "--api-key", "test-key", "--threads", 1)
         replicas = [stack.enter_context(support.serving(plain_bundle, *options, scratch=tmp_path)) for _ in range(2)]
         front = stack.enter_context(nginx([each.base_url.port for each in replicas], tmp_path))
-        label, leased, acknowledged = front.get("/v1/model").json()["labels"][0], [], []
+        label = front.get("/v1/model").json()["labels"][0]
+        leased = []
+        acknowledged = []
         queues.add(front, support.texts(200))
         support.until(lambda: queues.stats(front)["unscored"] == 0)
 

@@ -28,12 +28,14 @@ pytestmark = pytest.mark.skipif(not PROGRAM, reason="run `make label-studio`")
 def studio(tmp_path):
     """Yield a function that calls the API of a throw-away Label Studio."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port, token = free.getsockname()[1], secrets.token_hex(20)
+        port = free.getsockname()[1]
+    token = secrets.token_hex(20)
     command = [PROGRAM, "start", "--no-browser", "--internal-host", "127.0.0.1", "--port", str(port)]
     command += ["--username", "demo@example.com", "--password", secrets.token_hex(8)]
     command += ["--user-token", token, "--enable-legacy-api-token"]
     folders = dict.fromkeys(("LABEL_STUDIO_BASE_DATA_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), str(tmp_path))
-    log, headers = tmp_path / "label-studio.log", {"Authorization": f"Token {token}"}
+    log = tmp_path / "label-studio.log"
+    headers = {"Authorization": f"Token {token}"}
     with log.open("wb") as stream:
         environment = os.environ | OFFLINE | LOOPBACK_BACKEND | folders
         process = subprocess.Popen(command, env=environment, stdout=stream, stderr=stream, cwd=tmp_path)
@@ -73,7 +75,8 @@ def test_label_studio_asks_about_the_most_ambiguous_text_and_its_annotations_com
     everything = {"selectedItems": {"all": True, "excluded": []}}
     studio("POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", everything)
 
-    task, [hardest] = studio("GET", f"projects/{project}/next"), classifier.rank(texts, 1)
+    task = studio("GET", f"projects/{project}/next")
+    [hardest] = classifier.rank(texts, 1)
     [prediction] = task["predictions"]
     assert task["data"]["text"] == texts[hardest.index]
     assert prediction["score"] == pytest.approx(hardest.margin, abs=1e-4)

@@ -33,7 +33,8 @@ def test_a_nul_or_a_lone_surrogate_in_an_otherwise_valid_body(client, path):
         return client.post(path, content=json.dumps(BODIES[path]).replace("TEXT", text), headers=JSON)
 
     assert post(r"colis \ud83d\udce6").status_code == 200
-    surrogate, nul = post(r"colis \ud83d"), post(r"colis \u0000")
+    surrogate = post(r"colis \ud83d")
+    nul = post(r"colis \u0000")
     assert (surrogate.status_code, "Invalid JSON" in surrogate.text) == (400 if path == "/predict" else 422, True)
     if path == "/label-studio/predict":  # one odd task must not cost the others their predictions
         assert nul.json()["results"][0]["result"]

@@ -53,7 +53,8 @@ def test_an_answer_with_few_scores_can_still_be_too_long(wide, path, monkeypatch
 
 
 def test_an_answer_built_in_parts_is_the_same_answer(wide):
-    texts, classifier = support.texts(150), wide.service.classifier
+    texts = support.texts(150)
+    classifier = wide.service.classifier
     results = [asdict(result) for result in classifier.classify(texts)]
     assert wide.post("/v1/classify", json={"texts": texts}).json()["results"] == results
     ranked = wide.post("/v1/uncertainty", json={"texts": texts, "k": 99}).json()["ranked"]

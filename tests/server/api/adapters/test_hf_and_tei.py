@@ -16,7 +16,8 @@ def test_the_real_inference_client_works_unchanged(server, classifier, monkeypat
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     client = InferenceClient(str(server.base_url.join("/hf")), token="unused")
-    (expected,), got = classifier.classify([TEXT], top_k=2), client.text_classification(TEXT, top_k=2)
+    (expected,) = classifier.classify([TEXT], top_k=2)
+    got = client.text_classification(TEXT, top_k=2)
     assert [(each.label, each.score) for each in got] == [(c.label, pytest.approx(c.probability)) for c in expected.top]
     raw = client.text_classification(TEXT, function_to_apply="none")
     assert [each.score for each in raw] == pytest.approx(sorted(classifier.score([TEXT]).logits[0])[::-1], abs=1e-4)

@@ -14,7 +14,9 @@ ONE = {"texts": ["Mon colis est perdu"]}
 
 
 def test_a_swap_drops_and_mixes_nothing_and_a_bad_bundle_is_refused(bundle, plain_bundle, tmp_path):
-    served, done, answers = shutil.copytree(plain_bundle, tmp_path / "b"), threading.Event(), set()
+    served = shutil.copytree(plain_bundle, tmp_path / "b")
+    done = threading.Event()
+    answers = set()
     with support.serving(served, scratch=tmp_path) as server, ThreadPoolExecutor(3) as pool:
 
         def call():

@@ -10,7 +10,8 @@ ONE = {"texts": ["Mon colis est perdu"]}
 
 def test_readiness_fails_while_inference_is_failing_stuck_or_dead(plain_bundle, tmp_path, monkeypatch):
     with queues.application(plain_bundle, str(tmp_path / "q.db")) as client:
-        classifier, release = client.service.classifier, threading.Event()
+        classifier = client.service.classifier
+        release = threading.Event()
         step = classifier.model.step
         classifier.model.step = lambda *_: 1 / 0
         assert [client.post("/v1/classify", json=ONE).status_code, client.get("/health/ready").status_code] == [
