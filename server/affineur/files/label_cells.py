@@ -22,6 +22,7 @@ _OTHER_TASKS = {"score", "probability", "start", "start_offset"}  # the keys of 
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+\b"""
 _NUMPY_ARRAY = re.compile(rf"\[\s*(?:{_ITEM})(?:\s+(?:{_ITEM}))+\s*\]")
+_NUMPY_SCALAR = re.compile(rf"\bnp\.(?:str_|u?int\d+)\(({_ITEM})\)")  # as NumPy 2 prints the items of a list
 
 
 def parse_cell(value: Any) -> LabelCell | None:
@@ -55,10 +56,11 @@ def class_numbers(cell: LabelCell, classes: Sequence[str]) -> tuple[str, ...] | 
 
 def _literal(cell: str) -> Any:
     """Return the list or the object that a text spells, or else the text."""
-    if not cell.startswith(("[", "{", "('", '("')) and cell != "()":
+    if not cell.startswith(("[", "{", "('", '("', "(np.")) and cell != "()":
         return cell
-    # NumPy prints no commas, and Python would read ['a' 'b'] as ['ab'].
-    code = f"[{','.join(re.findall(_ITEM, cell))}]" if _NUMPY_ARRAY.fullmatch(cell) else cell
+    code = _NUMPY_SCALAR.sub(r"\1", cell)
+    if _NUMPY_ARRAY.fullmatch(code):  # it has no commas, and Python would read ['a' 'b'] as ['ab']
+        code = f"[{','.join(re.findall(_ITEM, code))}]"
     with suppress(ValueError, RecursionError):
         return json.loads(code)
     with suppress(*_NOT_A_LITERAL), warnings.catch_warnings(action="ignore"):  # it warns about backslashes

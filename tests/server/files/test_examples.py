@@ -49,6 +49,7 @@ def test_a_file_without_examples_is_an_error(saved, content):
 
 
 LISTS = [["a", "b"], '["a", "b"]', "['a', 'b']", "['a' 'b']", "('a', 'b')", "{'a', 'b'}", "{a,b}", "[a, b]"]
+LISTS += ["[np.str_('a'), np.str_('b')]", "(np.str_('a'), np.str_('b'))"]
 SEPARATED = ["a|b", "a, B", "a;b;a", "a#b", "a;#b", "a\nb", "a\tb"]
 OBJECTS = [
     [{"value": "a", "user_id": "x"}, {"value": "b", "status": "submitted"}, {"value": "c", "status": "discarded"}],

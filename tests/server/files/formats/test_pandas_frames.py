@@ -1,6 +1,6 @@
 import pytest
 
-from affineur.files import read_examples, read_texts
+from affineur.files import open_rows, read_examples, read_texts
 from affineur.types import Columns
 
 ROWS = [["un", "a", [{"by": "x"}]], ["deux", "b", []]]
@@ -40,6 +40,7 @@ def test_a_data_frame_gives_its_rows_in_any_layout(saved, frame):
     [
         {"5": "un", "3": "deux"},
         {"text": {"5": "un", "3": "deux"}},
+        {"text": {"T-5": "un", "T-3": "deux"}},
         {"name": "text", "index": [5, 3], "data": ["un", "deux"]},
         {"texts": ["un", "deux"], "labels": ["a", "b", "c"]},
     ],
@@ -52,3 +53,17 @@ def test_one_column_gives_its_texts(saved, series):
 def test_one_nested_record_is_no_data_frame(saved, others):
     path = saved("t.json", {"ticket": {"subject": "un", "description": "deux"}, **others})
     assert read_texts(path, Columns(("ticket.description",))) == ["deux"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        by_column("T-5", "T-3"),
+        dict(zip(["T-5", "T-3"], RECORDS, strict=True)),
+        {"columns": NAMES, "index": ["T-5", "T-3"], "data": ROWS},
+    ],
+    ids=["columns", "index", "split"],
+)
+def test_a_frame_keeps_its_index(saved, frame):
+    with open_rows(saved("t.json", frame)) as rows:
+        assert [row.cells["index"] for row in rows] == ["T-5", "T-3"]
