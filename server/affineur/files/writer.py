@@ -22,6 +22,8 @@ from affineur.files.table import Layout, WriteRow
 from affineur.types import Examples, Text
 
 EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
+# Half an emoji, which JSON can hold and UTF-8 cannot, is written as its JSON escape.
+_UTF8: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
 @contextmanager
@@ -37,8 +39,7 @@ def write_rows(path: Path, columns: Sequence[str], layout: Layout | None = None)
     being copied, if any.
     """
     if path == STANDARD_STREAM:
-        sys.stdout.flush()
-        with _utf8(sys.stdout.buffer) as stream, write_json_lines(stream) as write:
+        with _standard_output() as stream, write_json_lines(stream) as write:
             yield write
         return
     suffix = path.suffix.lower()
@@ -51,7 +52,8 @@ def write_rows(path: Path, columns: Sequence[str], layout: Layout | None = None)
 @contextmanager
 def _format_writer(binary: BinaryIO, suffix: str, columns: Sequence[str], layout: Layout) -> Iterator[WriteRow]:
     writer: AbstractContextManager[WriteRow]
-    with _utf8(binary) as stream:
+    # A stream that could also read would reset its decoder after every row.
+    with open(binary.fileno(), "w", closefd=False, **_UTF8) as stream:
         match suffix:
             case ".xlsx":
                 writer = write_workbook(binary, columns, layout)
@@ -70,9 +72,10 @@ def _format_writer(binary: BinaryIO, suffix: str, columns: Sequence[str], layout
 
 
 @contextmanager
-def _utf8(binary: BinaryIO) -> Iterator[TextIO]:
-    # Half an emoji, which JSON can hold and UTF-8 cannot, is written as its JSON escape.
-    stream = io.TextIOWrapper(binary, "utf-8", errors="backslashreplace", newline="")
+def _standard_output() -> Iterator[TextIO]:
+    """Yield standard output as UTF-8, whatever the locale."""
+    sys.stdout.flush()
+    stream = io.TextIOWrapper(sys.stdout.buffer, **_UTF8)
     try:
         yield stream
     finally:
