@@ -16,7 +16,7 @@ from affineur.cli.options import (
     columns,
 )
 from affineur.cli.queue import DbOption, QueueOption
-from affineur.console import note
+from affineur.console import note, plural
 from affineur.errors import InputError
 from affineur.types import Examples
 
@@ -64,12 +64,14 @@ def _audit_labels(queue: "OfflineQueue", classes: list[str]) -> Examples:
     """Return the audit labels under the model's own names, less the texts that it may have been trained on."""
     from affineur.evaluation.held_out import distinct
 
-    names = queue.label_list()
-    own = {names.current(name): name for name in classes}
-    if len(own) < len(classes):
+    label_list = queue.label_list()
+    model_names = {label_list.current(name): name for name in classes}  # by their name in the queue today
+    if len(model_names) < len(classes):
         raise InputError("Some of this model's labels have been merged in the queue. Run `affineur retrain` first.")
-    audit = distinct(queue.examples("audit"), queue.examples("active").texts)
-    known = audit.subset([row for row, labels in enumerate(audit.labels) if own.keys() >= set(labels)])
+    audit = distinct(queue.examples("audit"), excluded=queue.examples("active").texts)
+    known = audit.subset([row for row, labels in enumerate(audit.labels) if model_names.keys() >= set(labels)])
     if unknown := len(audit.texts) - len(known.texts):
-        note(f"Left out {unknown:,} audit labels that this model does not have. `affineur retrain` would learn them.")
-    return Examples(known.texts, [tuple(own[label] for label in each) for each in known.labels], known.columns)
+        left_out = plural(unknown, "audit label")
+        note(f"Left out {left_out} that this model does not have. `affineur retrain` learns new labels.")
+    renamed = [tuple(model_names[label] for label in labels) for labels in known.labels]
+    return Examples(known.texts, renamed, known.columns)

@@ -1,6 +1,5 @@
 """`affineur evaluate`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -37,12 +36,15 @@ def evaluate(
     from affineur.evaluation.held_out import outcomes, read_labelled
     from affineur.evaluation.metrics import assess
     from affineur.evaluation.report import headline, render
+    from affineur.files import STANDARD_STREAM, write_rows
 
     with Classifier(bundle, device) as classifier:
         examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
         evaluation = assess(outcomes(classifier, examples, depth), classifier.calibration.target_error)
     if as_json:
-        print(json.dumps({"model": classifier.version, **asdict(evaluation)}, ensure_ascii=False))
+        figures = {"model": classifier.version, **asdict(evaluation)}
+        with write_rows(STANDARD_STREAM, list(figures)) as write:  # UTF-8, whatever the locale
+            write(figures)
     else:
         for name, value in headline(evaluation).items():
             print(f"{name:<26}{value}")

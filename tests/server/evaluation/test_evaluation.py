@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn import metrics
+from typer.testing import CliRunner
 
 from affineur import Classifier
+from affineur.bundle import read_bundle, write_manifest
+from affineur.cli import app
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
 from affineur.evaluation.metrics import assess, calibration_error, reliability
@@ -114,3 +117,13 @@ def test_calibrate_then_evaluate_from_the_command_line(plain_bundle, unseen, tmp
     assert figures.keys() >= {"accuracy", "macro_f1", "ece", "nll", "brier", "per_class"}
     assert (figures["cross_fitted"], figures["rows"]) == (True, 503)
     assert "Reliability" in (tmp_path / "report.html").read_text()
+
+
+def test_figures_are_printed_as_utf8_whatever_the_locale(plain_bundle, tmp_path):
+    bundle = read_bundle(shutil.copytree(plain_bundle, tmp_path / "bundle"))
+    labels = [f"{label} é" for label in bundle.manifest.labels]
+    write_manifest(replace(bundle, manifest=bundle.manifest.model_copy(update={"labels": labels})))
+    data = support.write_csv(tmp_path / "t.csv", [("Mon colis est perdu.", labels[0])])
+    arguments = ["evaluate", str(bundle.path), "--data", str(data), "--json"]
+    printed = CliRunner(charset="ascii").invoke(app, arguments, catch_exceptions=False).stdout_bytes
+    assert labels[0] in json.loads(printed)["per_class"]
