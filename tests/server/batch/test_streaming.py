@@ -13,6 +13,7 @@ from affineur import Classifier
 from affineur.batch import streaming
 from affineur.bundle import read_bundle
 from affineur.cli import app
+from affineur.engine.guard import Guard
 from affineur.errors import InputError, ModelError
 from affineur.files import open_rows, read_examples
 from affineur.types import Columns
@@ -107,6 +108,14 @@ def test_reading_stays_a_few_chunks_ahead_of_writing(classifier, unseen, monkeyp
     with streaming.open_files(classifier, unseen, Columns(), None) as (reader, _):
         next(reader.chunks("full"))
     assert sizes == [5] * (streaming.CHUNKS_AHEAD + 1)
+
+
+def test_once_the_guard_trips_the_rest_of_the_file_runs_at_full_depth(bundle, unseen, monkeypatch):
+    monkeypatch.setattr(streaming, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(Guard, "watch", lambda guard, *_: setattr(guard, "tripped", True))
+    layers = [line["layers"] for line in classify(bundle, unseen, "--threads", 1)]
+    assert min(layers[:50]) < 3
+    assert set(layers[-100:]) == {3}
 
 
 def test_the_encoding_option_lasts_for_one_command(bundle, tmp_path):
