@@ -14,12 +14,14 @@ from typing import Literal
 from affineur.annotation import transfer
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.options import locate
-from affineur.annotation.records import Erasure, Intake, Item, Origin, Stats, as_arrivals
+from affineur.annotation.records import Erasure, Intake, Item, Origin, Stats, as_arrivals, name_problem
 from affineur.annotation.stats import read_stats
 from affineur.annotation.store import erasure, intake, joining, labels, models, relabelling
 from affineur.annotation.store.database import Database
 from affineur.annotation.store.queue import Queue
 from affineur.bundle import Bundle
+from affineur.errors import InputError
+from affineur.text.validation import text_problem
 from affineur.types import Columns, Device, Examples, Text
 
 Access = Literal["read", "write", "create"]
@@ -103,6 +105,12 @@ def erase(db: str | None, name: str | None, ids: Sequence[str], texts: Sequence[
 
     The ids are those of the queue called `name`. Without a name, an id counts if it names one text in all the queues.
     """
+    for id_ in ids:
+        if problem := name_problem(id_):
+            raise InputError(f"An id {problem}. Nothing was erased.")
+    for text in texts:
+        if problem := text_problem(text):
+            raise InputError(f"A text to erase {problem}. Nothing was erased.")
     with closing(_open_database(db, "write")) as database:
         queue_id = joining.find(database, name).id if name else None
         return erasure.erase(database, queue_id, ids, texts)

@@ -229,5 +229,5 @@ def storage_problem(text: Text) -> str | None:
 def name_problem(name: str) -> str | None:
     """Say why a string cannot be an id, or the name of an annotator, a label or a queue, if it cannot."""
     if not name.strip() or len(name) > MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
-        return f"must have 1 to {MAX_NAME} characters, and no control character"
+        return f"must have 1 to {MAX_NAME} characters of valid Unicode, and no control character"
     return None

@@ -111,7 +111,7 @@ class QueueService:
     def lease(self, annotator: str, k: int, top_k: int) -> list[Lease]:
         """Hand out up to `k` texts, each with its `top_k` likeliest labels unless it is an audit text."""
         with self.queue.reading() as transaction:
-            running_out = shortlist.count_free(transaction) < k
+            running_out = not leases.shortlist_has(transaction, annotator, k)
             was_idle = not leases.in_use(transaction)  # the background work leaves an idle queue's shortlist alone
             suggestions_are_due = shortlist.suggestions_are_due(transaction)
         if running_out:  # the background work has not caught up with a new model or a new file

@@ -15,6 +15,7 @@ from affineur.files.names import listing
 from affineur.types import Text
 
 MEMORY_SECONDS = 86_400  # for which an erasure is remembered. A text that was buffered for longer is dropped
+CLOCK_STEP_SECONDS = 0.002  # SQLite rounds its time down to a millisecond, so an erasure can seem that much earlier
 GENERATED_ID = re.compile(r"([0-9a-f]{32})(-\d+)?")  # made from a text's digest, so it names that text in any queue
 OTHER_COPIES = (
     "A labelled text also remains in any file written by `affineur queue export`, in the checkpoints trained on such "
@@ -55,12 +56,13 @@ def not_erased(transaction: Transaction, buffered: Sequence[Item], ages: Sequenc
     """Return the buffered items that nobody has erased since they arrived, `ages` seconds ago."""
     if not buffered:
         return []
-    query = sa.select(erasures.c.fingerprint, erasures.c.at).where(erasures.c.at >= transaction.now - max(ages))
+    now = transaction.now - CLOCK_STEP_SECONDS  # when in doubt, a text came before its erasure
+    query = sa.select(erasures.c.fingerprint, erasures.c.at).where(erasures.c.at >= now - max(ages))
     erased_at = {row.fingerprint: row.at for row in transaction.rows(query.order_by(erasures.c.at))}
     kept = []
     for item, age in zip(buffered, ages, strict=True):
         last_erased_at = erased_at.get(fingerprint(digest(item.text)), 0)
-        if age < MEMORY_SECONDS and transaction.now - age > last_erased_at:
+        if age < MEMORY_SECONDS and now - age > last_erased_at:
             kept.append(item)
     return kept
 

@@ -72,6 +72,12 @@ def release(transaction: Transaction, annotator: str, ids: Sequence[str]) -> int
     return len(held)
 
 
+def shortlist_has(transaction: Transaction, annotator: str, k: int) -> bool:
+    """Tell whether the shortlist has `k` texts that this annotator could be handed."""
+    query = shortlist.in_order(transaction).where(_available(transaction, annotator), ~sample.SAMPLED)
+    return len(transaction.values(query.limit(k))) == k
+
+
 def count(transaction: Transaction) -> int:
     """Count the texts that are on lease."""
     return transaction.count(texts, on_lease(transaction))

@@ -44,12 +44,6 @@ def probabilities(transaction: Transaction, text_ids: Sequence[int]) -> dict[int
     }
 
 
-def count_free(transaction: Transaction) -> int:
-    """Count the texts of the shortlist that nobody holds."""
-    in_queue = shortlist.c.queue_id == transaction.queue_id
-    return transaction.count(shortlist.join(texts), in_queue, not_on_lease(transaction))
-
-
 def labels_needed(transaction: Transaction) -> int:
     """Count the labels that are missing before the learner makes suggestions. At least one must be an active one."""
     labelled = sa.select(answers.c.id).select_from(LABELLED).where(has_label(transaction))
@@ -74,7 +68,7 @@ def is_stale(transaction: Transaction) -> bool:
         return True
     if _has_news(state) and transaction.now - state.ranked_at > MAX_AGE:
         return True
-    return suggestions_are_due(transaction) or bool(count_free(transaction) < state.shortlisted / 2)
+    return suggestions_are_due(transaction) or bool(_count_free(transaction) < state.shortlisted / 2)
 
 
 def clear(transaction: Transaction) -> None:
@@ -113,3 +107,9 @@ def replace(transaction: Transaction, new: Shortlist, state_when_read: DbRow) ->
 
 def _has_news(state: DbRow) -> bool:
     return bool(state.unlearnt or state.unranked)
+
+
+def _count_free(transaction: Transaction) -> int:
+    """Count the texts of the shortlist that nobody holds."""
+    in_queue = shortlist.c.queue_id == transaction.queue_id
+    return transaction.count(shortlist.join(texts), in_queue, not_on_lease(transaction))
