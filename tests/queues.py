@@ -30,7 +30,8 @@ def empty_database(kind, folder):
     if kind == "sqlite":
         yield str(folder / "queue.db")
         return
-    url, schema = os.environ.get("AFFINEUR_TEST_POSTGRESQL"), f"test_{secrets.token_hex(6)}"
+    url = os.environ.get("AFFINEUR_TEST_POSTGRESQL")
+    schema = f"test_{secrets.token_hex(6)}"
     support.require(url, "no PostgreSQL: run the tests under .ci/with-postgresql")
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(f"CREATE SCHEMA {schema}")
@@ -58,13 +59,15 @@ def edited(bundle, folder, **changes):
 
 
 def recalibrated(bundle, folder):
+    """Copy a bundle, with other temperatures."""
     variant = json.loads((bundle / "manifest.json").read_text())["variants"]["cpu"]
     temperatures = variant["calibration"]["temperatures"]
-    temperatures |= {layers: [3 * value for value in values] for layers, values in temperatures.items()}
+    temperatures |= {stage: [3 * value for value in values] for stage, values in temperatures.items()}
     return edited(bundle, folder, variants={"cpu": variant})
 
 
 def command(db, *arguments):
+    """Run `affineur queue` in this process."""
     return CliRunner().invoke(app, ["queue", *map(str, arguments), "--db", db], catch_exceptions=False)
 
 
@@ -75,7 +78,7 @@ def classify(client, texts):
 
 
 def stored_texts(client):
-    """Return those of every queue."""
+    """Return the texts of every queue."""
     with queue_service(client).queue.reading() as transaction:
         return set(transaction.values(sa.select(tables.texts.c.text)))
 
@@ -85,6 +88,7 @@ def queue_service(client):
 
 
 def settle(client):
+    """Do all the background work that is waiting."""
     while queue_service(client).work():
         pass
     queue_service(client).rank()
@@ -97,6 +101,7 @@ def post(client, path, **body):
 
 
 def add(client, texts, prefix="T"):
+    """Add texts under the ids T-0, T-1 and so on."""
     return post(client, "items", items=[{"id": f"{prefix}-{at}", "text": text} for at, text in enumerate(texts)])
 
 

@@ -6,7 +6,7 @@ from tests import queues
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def seeded():
     """Which texts join the audit sample is drawn from the global generator."""
     random.seed(0)
 

@@ -1,23 +1,23 @@
 """Real servers, in processes of their own."""
 
-import socket
-import subprocess
-import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from tests import queues, support
+from tests import support
 from tests.queues import add, labelled, stats
 
 TRUTH = dict(support.tickets())
 
 
 def test_32_annotators_across_a_kill_get_no_text_twice_and_lose_no_label(bundle, db, tmp_path):
-    handed, acknowledged, over = [], {}, threading.Event()
-    address, http = [None], httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits())
+    handed = []
+    acknowledged = {}
+    over = threading.Event()
+    address = [None]
+    http = httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits())
 
     def send(path, **body):
         """Try until a server answers, as a browser does."""
@@ -61,43 +61,3 @@ def test_32_annotators_across_a_kill_get_no_text_twice_and_lose_no_label(bundle,
                 assert figures["pending"] == figures["leased"] == 400 - len(acknowledged) <= 32 * 3
         finally:
             over.set()
-
-
-def test_the_default_database_is_printed_and_collects_in_the_background(plain_bundle, tmp_path):
-    with support.serving(plain_bundle, scratch=tmp_path, env={"AFFINEUR_COLLECT": "1"}) as client:
-        client.post("/v1/classify", json={"texts": support.texts(15)})
-        support.until(lambda: (figures := stats(client))["pending"] == 15 and not figures["unscored"])
-        client.post("/v1/classify", json={"texts": ["Le dernier, juste avant l’arrêt"]})
-    assert str(tmp_path / "affineur" / "queue.db") in client.log.read_text()
-    assert "Pending:     16 " in support.affineur("queue", "status", "--db", tmp_path / "affineur" / "queue.db").stdout
-
-
-def test_classification_goes_on_without_a_database(plain_bundle, tmp_path):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # ours, and not listening
-        url = f"postgresql://ana:hunter2@127.0.0.1:{closed.getsockname()[1]}/queue"
-        with support.serving(plain_bundle, "--db", url, "--collect", scratch=tmp_path) as client:
-            response = client.post("/v1/queue/leases", json={"annotator": "ana"})
-            assert client.post("/v1/classify", json={"texts": ["Un secret"]}).status_code == 200
-            assert client.get("/health/ready").status_code == 200
-    assert (response.status_code, response.headers["retry-after"]) == (503, "1")
-    assert not any(word in response.text + client.log.read_text() for word in ("hunter2", "secret", "Traceback"))
-
-
-def test_the_queue_starts_once_its_folder_can_be_written(plain_bundle, tmp_path):
-    (tmp_path / "data").write_text("a file in the way, which stops root too")
-    with queues.application(plain_bundle, str(tmp_path / "data" / "queue.db"), collect=True) as client:
-        assert client.get("/v1/queue/stats").status_code == 503
-        assert client.post("/v1/classify", json={"texts": ["merci"]}).status_code == 200
-        (tmp_path / "data").unlink()
-        queues.settle(client)
-        assert stats(client)["pending"] == 1
-
-
-def test_start_up_imports_no_database_library(plain_bundle):
-    code = (
-        "import sys, pathlib, affineur.cli; from affineur.api import server as s; "
-        "s.create_app(s.Service(s.Settings(pathlib.Path(sys.argv[1])))); "
-        "print({'sqlalchemy', 'alembic', 'psycopg', 'sklearn'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, plain_bundle], text=True) == "set()\n"

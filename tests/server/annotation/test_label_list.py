@@ -77,10 +77,12 @@ NAMES = st.sampled_from("abcdA")
 
 @given(st.lists(st.tuples(st.sampled_from(["add", "restore", "rename", "merge"]), NAMES, NAMES), max_size=30))
 def test_any_changes_leave_every_name_ever_used_with_one_meaning(changes):
-    names, used = LabelList(["a", "b"], {}), {"a", "b"}
+    names = LabelList(["a", "b"], {})
+    used = {"a", "b"}
     for action, first, second in changes:
         with suppress(AffineurError):
-            names = getattr(names, action)(*(first, second)[: 1 + (action in ("rename", "merge"))])
+            arguments = [first, second] if action in ("rename", "merge") else [first]
+            names = getattr(names, action)(*arguments)
         used |= set(names.labels)
         assert set(names.currents(used)) == set(names.labels)
         assert len({name.casefold() for name in names.labels}) == len(names.labels)

@@ -63,7 +63,8 @@ class Expected:
         return self.holder is None and not self.label() and not skipped
 
     def hand(self, annotator, id_):
-        self.holder, self.handed[annotator] = annotator, id_
+        self.holder = annotator
+        self.handed[annotator] = id_
         self.awaited.add(annotator)
 
     def undo(self, annotator, id_):
@@ -91,7 +92,8 @@ class Operations(RuleBasedStateMachine):
 
     def __init__(self, kind, classifiers):
         super().__init__()
-        self.stack, self.classifiers = ExitStack(), classifiers
+        self.stack = ExitStack()
+        self.classifiers = classifiers
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         db = self.stack.enter_context(queues.empty_database(kind, folder))
         self.options = QueueOptions(db, capacity=CAPACITY)
@@ -197,7 +199,8 @@ class Operations(RuleBasedStateMachine):
     def answer(self, at, annotator, key, id_, kind, label):
         with self.queue(key[0]).reading() as transaction:
             names = transaction.labels.names  # former ones too, as from a page that was already open
-        expected, chosen = self.expected[key], [names[label % len(names)]] if kind == "label" else []
+        expected = self.expected[key]
+        chosen = [names[label % len(names)]] if kind == "label" else []
         receipt = self.replicas[at].answer(annotator, [Answer(id_, kind, tuple(chosen))])
         if kind == "undo":
             expected.undo(annotator, id_)
@@ -253,7 +256,8 @@ class Operations(RuleBasedStateMachine):
 
     @rule(at=REPLICAS, cleanly=st.booleans())
     def restart(self, at, cleanly):
-        old, before = self.replicas[at], self.current
+        old = self.replicas[at]
+        before = self.current
         if cleanly:
             old.store_collected()
             old.resign()

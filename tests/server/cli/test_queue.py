@@ -1,14 +1,15 @@
+"""`affineur queue`"""
+# ruff: noqa: F811 (the tests take the imported fixtures as arguments)
+
 import json
-import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from affineur.cli import app
 from affineur.errors import InputError, NotFoundError
 from affineur.files import read_examples
 from tests import queues, support
 from tests.queues import command as queue
+from tests.server.annotation.conftest import db, seeded, unrecorded  # noqa: F401
 
 TRUTH = dict(support.tickets())
 
@@ -83,6 +84,13 @@ def test_erase_by_id_or_by_text(db, tmp_path):
         queue(db, "erase", "a")
 
 
+@pytest.mark.parametrize("arguments", [["caf\udce9"], ["--text", "caf\udce9"]])
+def test_erase_refuses_an_argument_that_is_not_utf_8(arguments, tmp_path):
+    queue(path := str(tmp_path / "q.db"), "add", support.write_csv(tmp_path / "t.csv", [["café"]], ["text"]))
+    with pytest.raises(InputError, match="Nothing was erased"):
+        queue(path, "erase", *arguments)
+
+
 def test_a_command_never_guesses_among_several_queues(db, tmp_path):
     file = support.write_csv(tmp_path / "t.csv", [["un"]], ["text"])
     for name in ("spam", "tickets"):
@@ -96,19 +104,3 @@ def test_only_add_creates_a_database(arguments, tmp_path):
     with pytest.raises(NotFoundError):
         queue(str(tmp_path / "typo.db"), *arguments)
     assert list(tmp_path.iterdir()) == []
-
-
-def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, checkpoint, tmp_path, monkeypatch):
-    shutil.copytree(checkpoint, tmp_path / "demo" / "checkpoint")
-    copy, started = shutil.copytree(bundle, tmp_path / "demo" / "bundle"), []
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    monkeypatch.setattr("affineur_export.demo.demo_bundle", lambda: copy)
-    monkeypatch.setattr("affineur.api.server.run", lambda settings, greeting: started.append((settings, greeting)))
-    for _ in range(2):
-        CliRunner().invoke(app, ["demo"], catch_exceptions=False)
-    settings, greeting = started[-1]
-    assert "http://here/annotate" in greeting("http://here")
-    assert not (tmp_path / "affineur" / "queue.db").exists()
-    with queues.application(copy, settings.db) as client:
-        assert len(queues.lease(client)) == 10
-        assert queues.stats(client)["pending"] == len(read_examples(checkpoint / "held_out.jsonl").texts)

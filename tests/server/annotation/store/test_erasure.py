@@ -1,11 +1,30 @@
 """An erased text is gone from every queue and every buffer, or the answer says where it remains."""
 
-import pytest
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
-from affineur.annotation.store import erasure
+import pytest
+import sqlalchemy as sa
+
+from affineur.annotation.records import Item
+from affineur.annotation.store import erasure, joining, tables
+from affineur.annotation.store.database import Database
 from affineur.errors import NotFoundError
 from tests import queues
-from tests.queues import add, classify, command, label, post, settle, stored_texts
+from tests.queues import (
+    add,
+    classify,
+    command,
+    label,
+    labelled,
+    lease,
+    post,
+    queue_service,
+    settle,
+    stats,
+    stored_texts,
+)
 
 
 @pytest.mark.parametrize("eraser", ["the same server", "another replica", "the command"])
@@ -30,6 +49,16 @@ def test_a_text_that_was_buffered_for_longer_than_erasures_are_remembered_is_dro
         classify(client, ["ancien"])
         settle(client)
         assert stored_texts(client) == set()
+
+
+@pytest.mark.parametrize(("delay", "kept"), [(0.001, False), (1, True)])
+def test_a_text_that_seems_to_follow_its_erasure_by_a_tick_of_the_clock_is_not_stored(tmp_path, delay, kept):
+    with closing(Database(tmp_path / "queue.db")) as database:
+        queue = joining.find(database, create=True)
+        erasure.erase(database, None, [], ["secret"])
+        with queue.reading() as transaction:
+            arrived_at = transaction.value(sa.select(tables.erasures.c.at)) + delay
+            assert bool(erasure.not_erased(transaction, [Item("secret")], [transaction.now - arrived_at])) == kept
 
 
 def test_a_text_leaves_every_queue_and_another_under_the_same_id_stays_and_is_named(bundle, multi_label_bundle, db):
@@ -57,3 +86,22 @@ def test_the_command_erases_from_any_queue_but_never_guesses_between_two_texts(b
         assert stored_texts(client) == {"trois"}
     with pytest.raises(NotFoundError, match="will not store it"):
         command(db, "erase", "--text", "un")
+
+
+def test_erasing_removes_copies_scores_and_history(client, db):
+    secret = "Je suis Odile Vasseur, IBAN FR7630006000011234567890189"
+    add(client, [secret] * 40)
+    lease(client)
+    label(client, "T-0", "compte")
+    label(client, "T-0", "facturation")
+    add(client, ["Autre chose", "Encore autre chose"], "U")
+    assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"])["erased"] == 2
+    with queue_service(client).queue.reading() as transaction:
+        assert [transaction.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
+        assert transaction.count(tables.answers) == 0
+        assert transaction.count(tables.draws) <= 1
+    assert (stats(client)["pending"], labelled(client)) == (1, [])
+    if "://" not in db:
+        with closing(sqlite3.connect(db)) as connection:
+            assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        assert not any(b"Vasseur" in file.read_bytes() for file in Path(db).parent.iterdir())

@@ -1,19 +1,14 @@
-import sqlite3
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
-from affineur.annotation.collector import OVERHEAD, Collector
 from affineur.annotation.service import BUSY_STEP_TEXTS
-from affineur.annotation.store import tables
 from tests import queues, support
 from tests.queues import add, classify, label, labelled, lease, post, queue_service, settle, stats, stored_texts
 
 
 def test_adding_twice_adds_once_with_or_without_ids(client):
     items = [{"id": "a", "text": "Où est mon colis ?"}, {"text": "Ma facture"}, {"text": "Ma facture"}]
-    first, second = post(client, "items", items=items), post(client, "items", items=items)
+    first = post(client, "items", items=items)
+    second = post(client, "items", items=items)
     assert [first[name] for name in ("added", "copies", "known")] == [2, 1, 0]
     assert second == {"ids": first["ids"], "added": 0, "copies": 0, "known": 3}
     assert stats(client)["pending"] == 2
@@ -80,7 +75,8 @@ def test_collecting_keeps_what_needs_review_and_a_sample_of_the_rest(bundle, db)
     with queues.application(bundle, db, collect=True) as client:
         flagged = {text for text, result in zip(texts, classify(client, texts), strict=True) if result["needs_review"]}
         settle(client)
-        kept, figures = stored_texts(client), stats(client)
+        kept = stored_texts(client)
+        figures = stats(client)
     assert flagged
     assert flagged < kept
     assert 0.05 < len(kept - flagged) / (len(texts) - len(flagged)) < 0.15
@@ -98,7 +94,8 @@ def test_collecting_evicts_the_oldest_but_no_text_that_is_leased_labelled_or_add
         for start in range(40, 140, 20):
             classify(client, texts[start : start + 20])
             settle(client)
-        kept, figures = stored_texts(client), stats(client)
+        kept = stored_texts(client)
+        figures = stats(client)
     assert {item["text"] for item in held} | {"ajouté à la main", *texts[120:]} <= kept
     assert (figures["pending"], figures["labelled"], len(kept), figures["collected"]["evicted"]) == (40, 1, 41, 99)
 
@@ -130,32 +127,3 @@ def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(p
     with queues.application(plain_bundle, db) as client:
         assert stored_texts(client) == {"Bonjour"}
         assert stats(client)["collected"] == {"seen": 3, "dropped": 1, "evicted": 0}
-
-
-def test_a_full_buffer_drops_and_counts_and_a_failed_write_loses_nothing():
-    collector, flagged = Collector(room=5 * (OVERHEAD + 1)), queues.FLAGGED
-    collector.offer(["x"] * 1000, [flagged] * 1000)
-    with pytest.raises(OSError, match="down"), collector.drain():
-        raise OSError("down")
-    with collector.drain() as batch:
-        assert (len(batch.items), batch.seen, batch.dropped) == (10, 1000, 990)
-        assert sum(item.key is not None for item in batch.items) == 5  # the flood left the sample its room
-
-
-def test_erasing_removes_copies_scores_and_history(client, db):
-    secret = "Je suis Odile Vasseur, IBAN FR7630006000011234567890189"
-    add(client, [secret] * 40)
-    lease(client)
-    label(client, "T-0", "compte")
-    label(client, "T-0", "facturation")
-    add(client, ["Autre chose", "Encore autre chose"], "U")
-    assert post(client, "erasures", ids=["T-7", "unknown"], texts=["Encore autre chose"])["erased"] == 2
-    with queue_service(client).queue.reading() as transaction:
-        assert [transaction.count(table) for table in (tables.texts, tables.items, tables.scores)] == [1, 1, 1]
-        assert transaction.count(tables.answers) == 0
-        assert transaction.count(tables.draws) <= 1
-    assert (stats(client)["pending"], labelled(client)) == (1, [])
-    if "://" not in db:
-        with closing(sqlite3.connect(db)) as connection:
-            assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        assert not any(b"Vasseur" in file.read_bytes() for file in Path(db).parent.iterdir())

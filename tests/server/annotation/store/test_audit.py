@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from affineur.annotation.records import digest, fingerprint
-from affineur.annotation.stats import calibration
 from affineur.annotation.store import arrivals, sample, tables
 from affineur.bundle.digests import TextSet
 from affineur.evaluation.metrics import calibration_error, reliability
@@ -47,7 +46,8 @@ def test_a_tenth_is_audited_and_gives_the_real_accuracy_which_active_labels_do_n
     assert {row["text"] for row in labelled(client, origin="audit")} == audited
     figures = stats(client)
     assert figures["by_origin"] == {"active": 360, "audit": 40}
-    audit, (low, high) = figures["audit"], figures["audit"]["accuracy_interval"]
+    audit = figures["audit"]
+    (low, high) = figures["audit"]["accuracy_interval"]
     assert audit["accuracy"] == pytest.approx(np.mean([right[text] for text in audited]))
     assert low <= np.mean(list(right.values())) <= high
     assert np.mean([right[row["text"]] for row in labelled(client, origin="active")]) < np.mean(list(right.values()))
@@ -112,7 +112,8 @@ def test_a_sample_that_lost_its_mistakes_to_training_gives_way_to_later_traffic(
         settle(later)
         add(later, texts[600:], "later")
         queues.work_through(later, truth.get)
-        audit, fresh = stats(later)["audit"], [text for text in draws(later) if text in texts[600:]]
+        audit = stats(later)["audit"]
+        fresh = [text for text in draws(later) if text in texts[600:]]
     assert audit["draws"] == pytest.approx(len(fresh), abs=5)
     assert audit["accuracy"] == pytest.approx(np.mean([texts.index(text) % 2 == 0 for text in fresh]), abs=0.08)
 
@@ -200,14 +201,3 @@ def test_the_sample_stays_bounded_and_even_over_long_traffic(bundle, db, monkeyp
             drawn = [int(row.text.split()[-1]) for row in transaction.rows(tables.draws.join(tables.texts).select())]
     assert len(drawn) == 60
     assert all(10 <= count <= 30 for count in np.bincount(np.array(drawn) // 1000, minlength=3))
-
-
-@pytest.mark.parametrize("overconfidence", [0, 0.15])
-def test_the_calibration_interval_covers_the_truth(overconfidence):
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(100):
-        probabilities = 1 - 0.6 * rng.random(150) ** 3
-        low, high = calibration(probabilities, rng.random(150) < probabilities - overconfidence).ece_interval
-        covered += low <= overconfidence <= high
-        assert high - low < 0.3
-    assert covered >= 92

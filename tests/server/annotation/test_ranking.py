@@ -64,7 +64,7 @@ def test_suggestions_start_at_the_tenth_label_and_are_judged_on_audit_labels(hea
     assert (figures["suggestions"]["judged_on"], figures["suggestions"]["accuracy"]) == (judged, (judged - 10) / judged)
 
 
-def test_the_head_is_refitted_after_a_few_labels_and_served_answers_stay(client):
+def test_the_learner_is_refitted_after_a_few_labels_and_served_answers_stay(client):
     texts = support.texts(400)
     add(client, texts)
     answers = client.post("/v1/classify", json={"texts": texts[:50]}).json()
@@ -84,7 +84,8 @@ def test_the_head_is_refitted_after_a_few_labels_and_served_answers_stay(client)
 
 
 def test_the_queue_asks_what_the_learner_picks_and_keeps_audit_labels_from_it(headless_bundle, tmp_path, monkeypatch):
-    calls, real = [], learner.shortlist
+    calls = []
+    real = learner.shortlist
 
     def spy(head, pool, *others):
         calls.append((head, pool, real(head, pool, *others)))

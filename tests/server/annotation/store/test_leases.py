@@ -81,6 +81,14 @@ def test_skipping_the_whole_shortlist_leads_to_the_rest_of_the_pool(client, monk
     assert len(ids(queues.work_through(client, lambda _: None, k=10))) == 120
 
 
+def test_whoever_has_skipped_the_shortlist_gets_the_texts_that_are_not_scored_yet(client, db, tmp_path, monkeypatch):
+    monkeypatch.setattr("random.random", lambda: 0.5)  # so that no text is in the audit sample
+    add(client, support.texts(3))
+    post(client, "labels", annotator="ana", labels=[{"id": id_, "label": None} for id_ in ids(lease(client))])
+    queues.command(db, "add", support.write_csv(tmp_path / "new.csv", [("new", "Un nouveau")], ["id", "text"]))
+    assert ids(lease(client, k=1)) == {"new"}
+
+
 def test_a_renewal_keeps_a_text_unless_it_has_gone_to_somebody_else(client):
     add(client, support.texts(5))
     lease(client)
