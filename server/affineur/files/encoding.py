@@ -1,5 +1,6 @@
 """Which encoding a text file is in."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,5 +46,7 @@ def choose_encoding(file_name: str, head: bytes) -> str:
     if found is None:
         raise InputError(f"{file_name} is not UTF-8, UTF-16 or Windows-1252 text. {REMEDY}")
     if found == "cp1252":
+        if head.startswith(codecs.BOM_UTF8) or "é".encode() in head:  # every accent of its UTF-8 part would be garbled
+            raise InputError(f"{file_name} mixes UTF-8 with another encoding, or is cut short. {REMEDY}")
         note(f"{file_name} is not UTF-8, and is read as Windows-1252. If its accents look wrong, give --encoding.")
     return UTF8 if found in ("ascii", "utf_8") else found

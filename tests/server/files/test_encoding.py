@@ -18,12 +18,9 @@ def test_valid_unicode_is_never_taken_for_windows_1252(saved, text, encoding):
 
 
 @pytest.mark.parametrize("gap", [0, 100_000])
-def test_mixed_encodings_are_never_read_silently(saved, capsys, gap):
-    path = saved("t.txt", "déjà\n".encode() + b"plain\n" * gap + "déjà vu\n".encode("cp1252"))
-    read_texts(path)
-    assert "is not UTF-8, and is read as Windows-1252" in capsys.readouterr().err
-    with pytest.raises(InputError, match="stops being valid utf-8"), assuming_encoding("utf-8"):
-        read_texts(path)
+def test_mixed_encodings_are_refused(saved, gap):
+    with pytest.raises(InputError, match=r"mixes .* UTF-8"):
+        read_texts(saved("t.txt", "déjà\n".encode() + b"plain\n" * gap + "déjà vu\n".encode("cp1252")))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
