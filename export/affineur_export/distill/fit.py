@@ -172,10 +172,10 @@ def _name(layer: int) -> str:
 def _names(layers: list[int]) -> str:
     names = ["the student"] if 0 in layers else []
     later = [str(layer) for layer in layers if layer]
-    if later:
-        names.append(
-            f"the exit after layer {later[0]}" if len(later) == 1 else f"the exits after layers {_in_words(later)}"
-        )
+    if len(later) == 1:
+        names.append(f"the exit after layer {later[0]}")
+    elif later:
+        names.append(f"the exits after layers {_in_words(later)}")
     return " and ".join(names)
 
 

@@ -7,22 +7,26 @@ from affineur_export.retrain.performance import Performance
 from affineur_export.retrain.promotion import decide_promotion
 
 
-def decision(wins, losses, rows):
-    at = np.arange(rows)
-    new, old = Performance(at >= losses, at < 0, 100.0), Performance(at < rows - wins, at < 0, 100.0)
+def decide(wins, losses, rows):
+    """The new model is wrong on the first `losses` rows, and the old one on the last `wins`."""
+    row = np.arange(rows)
+    automated = np.zeros(rows, bool)
+    new = Performance(row >= losses, automated, texts_per_second=100.0)
+    old = Performance(row < rows - wins, automated, texts_per_second=100.0)
     return decide_promotion(new, old, "the current one", 0.05)
 
 
 def model(automated=0.6, wrong=0.03, speed=1000.0):
     """On 1,000 rows, of which the same 100 are always wrong."""
-    at, count = np.arange(1000), round(automated * 1000)
-    mistakes = round(wrong * count)
-    return Performance(at >= 100, (at >= 100 - mistakes) & (at < 100 - mistakes + count), speed)
+    row = np.arange(1000)
+    count = round(automated * 1000)
+    first = 100 - round(wrong * count)
+    return Performance(correct=row >= 100, automated=(first <= row) & (row < first + count), texts_per_second=speed)
 
 
 def test_with_no_discordant_pair_the_bound_is_the_exact_one():
     assert paired_lower_bound(0, 0, 80, 0.9) == pytest.approx(-upper_bound(0, 80, 0.9), 0.01)
-    assert (decision(0, 0, 110).passed, decision(0, 0, 115).passed) == (False, True)
+    assert (decide(0, 0, 110).passed, decide(0, 0, 115).passed) == (False, True)
 
 
 def test_with_many_pairs_it_is_the_normal_one():
@@ -40,9 +44,9 @@ def test_the_bound_holds_nine_times_in_ten_at_the_least():
 
 
 def test_a_refusal_tells_a_worse_model_from_too_few_rows():
-    assert decision(12, 2, 60).passed
-    assert "seems worse" in decision(2, 20, 200).explanation
-    assert "too few to tell" in decision(3, 2, 60).explanation
+    assert decide(12, 2, 60).passed
+    assert "seems worse" in decide(2, 20, 200).explanation
+    assert "too few to tell" in decide(3, 2, 60).explanation
 
 
 @pytest.mark.parametrize(

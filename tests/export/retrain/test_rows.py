@@ -53,7 +53,7 @@ def test_a_text_that_calibrated_one_round_never_judges_the_next():
 
 def test_only_rows_drawn_at_random_calibrate():
     audit = examples([f"audit {number}" for number in range(30)], "a")
-    audit.labels[::2] = [("untaught",)] * 15
+    audit.labels[::2] = [("without example",)] * 15
     active = examples(["ambiguous", "earlier, then chosen"], "a")
     sources = LabelSources(examples(["drawn", "trained"], "a"), active, audit, examples(["earlier"], "a"))
     rows = partition(sources, TextSet.of(["earlier", "earlier, then chosen"]), TextSet())
