@@ -23,7 +23,6 @@ HEAD_LEARNING_RATE = 1e-3
 AMPLE_ROWS = 100  # for each label
 WARM_UP = 0.1  # share of the steps
 SORTING_WINDOW = 50  # batches' worth of shuffled rows that are sorted by length together
-STEPS_BETWEEN_TRIMS = 4
 
 ParameterGroups = list[dict[str, Any]]
 """The weights to train, each group with its learning rate, as PyTorch's optimisers take them."""
@@ -174,6 +173,9 @@ def _fit(trainable: _Trainable, data: TrainingSet, epochs: int, seed: int) -> Ep
     schedule = warm_up_then_decay(optimiser, steps)
     weights = [weight for group in trainable.groups for weight in group["params"]]
     best_weights = [torch.empty_like(weight) for weight in weights]
+    # Pages that are given back must be mapped again, which short steps would feel if it were done as often.
+    long_texts = batch_size * trainable.lengths.mean() > trainable.token_budget
+    steps_between_trims = 4 if long_texts else 32
     rng = np.random.default_rng(seed)
     history: list[Epoch] = []
     with progress_bar() as progress:
@@ -187,7 +189,7 @@ def _fit(trainable: _Trainable, data: TrainingSet, epochs: int, seed: int) -> Ep
                 schedule.step()
                 optimiser.zero_grad()
                 # Tensors change size at every step, and the holes that they leave in the heap would pile up.
-                if step % STEPS_BETWEEN_TRIMS == 0:
+                if step % steps_between_trims == 0:
                     trim_heap()
                 progress.advance(bar)
             trainable.module.eval()
