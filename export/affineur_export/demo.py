@@ -1,7 +1,6 @@
 """The demo's bundle, trained on sample tickets that a model wrote and labelled."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -17,22 +16,37 @@ SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
 
 def demo_bundle() -> Path:
-    """Return the bundle's folder, in the user's cache, after building it if need be."""
+    """Return the bundle's folder in the user's cache. It has a `checkpoint` folder beside it.
+
+    Whichever of the two is missing is built first. Only that imports PyTorch, so later runs start at once.
+    """
     recipe = hashlib.sha256(BASE.encode() + SAMPLE_TICKETS.read_bytes()).hexdigest()[:8]
     folder = user_cache_path("affineur") / f"demo-{recipe}"
-    with suppress(ModelError):
+    checkpoint = folder / "checkpoint"
+    if not checkpoint.exists():
+        _train(checkpoint)
+    try:
         return read_bundle(folder / "bundle").path
+    except ModelError:
+        return _export(checkpoint, folder / "bundle")
+
+
+def _train(checkpoint: Path) -> None:
+    note(f"Training the demo's model from {BASE}, in {checkpoint.parent}. This takes a few minutes, the first time.")
 
     from affineur.files import read_examples
-    from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE
-    from affineur_export.export import Options, export
     from affineur_export.training.train import train
 
-    checkpoint = folder / "checkpoint"
-    note(f"Building the demo in {folder}, from {BASE}. This takes a few minutes, once.")
-    if not checkpoint.exists():
-        train(read_examples(SAMPLE_TICKETS), BASE, checkpoint)
+    train(read_examples(SAMPLE_TICKETS), BASE, checkpoint)
+
+
+def _export(checkpoint: Path, folder: Path) -> Path:
+    note("Exporting the demo's model.")
+
+    from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE
+    from affineur_export.export import Options, export
+
     options = Options(data=checkpoint / HELD_OUT_FILE, texts=checkpoint / TRAIN_FILE, target_error=TARGET_ERROR)
-    bundle = export(str(checkpoint), folder / "bundle", options)
+    bundle = export(str(checkpoint), folder, options)
     note(summarise(bundle))
     return bundle.path

@@ -7,7 +7,7 @@ from affineur.annotation.options import data_folder
 from affineur.cli.options import PortOption
 from affineur.types import DEFAULT_PORT, Text
 
-TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
+TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Merci de me rappeler."]  # a clear one, and one to review
 
 
 def demo(port: PortOption = DEFAULT_PORT) -> None:
