@@ -1,5 +1,6 @@
 """Messages for people. Progress and remarks go to standard error, so that standard output stays machine-readable."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,13 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {nouns or noun + 's'}"
+
+
+def listing(names: Iterable[str], limit: int = 100) -> str:
+    """Quote names for a message, which stays short even when they turn out to be whole texts."""
+    quoted = [repr(name if len(name) <= 60 else name[:60] + "…") for name in names]
+    shown = ", ".join(quoted[:limit])
+    return shown if len(quoted) <= limit else f"{shown} and {len(quoted) - limit:,} more"
 
 
 @cache

@@ -16,9 +16,8 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from affineur_export.exits import heads
-
 from affineur import Classifier
+from affineur_export.exits import heads
 from affineur_export.export import Options, export
 from tests import queues, support
 

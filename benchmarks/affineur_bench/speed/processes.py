@@ -14,6 +14,8 @@ import psutil
 
 from affineur.errors import InferenceError
 
+# Engines are measured with their defaults: without the servers' settings, or those that export sets for training.
+SETTINGS_PREFIXES = ("AFFINEUR_", "INFINITY_", "OMP_WAIT_POLICY", "GOMP_", "ONEDNN_PRIMITIVE_CACHE_", "LRU_CACHE_")
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -46,8 +48,7 @@ class ChildProcess:
         self._scratch = tempfile.TemporaryDirectory(prefix="affineur-bench-")
         scratch = self._scratch.name
         self._log = Path(scratch) / "log"
-        # Servers read their settings from the environment, and are to be measured with their defaults.
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AFFINEUR_", "INFINITY_"))}
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(SETTINGS_PREFIXES)}
         own = {"OMP_NUM_THREADS": str(threads), "XDG_DATA_HOME": scratch, "INFINITY_HOME": scratch}
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(

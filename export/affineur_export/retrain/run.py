@@ -11,11 +11,10 @@ from affineur.annotation.label_list import LabelList
 from affineur.annotation.offline import OfflineQueue
 from affineur.bundle import Bundle, read_bundle, read_manifest
 from affineur.bundle.digests import TextSet
-from affineur.console import note, plural
+from affineur.console import listing, note, plural
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.held_out import where
 from affineur.evaluation.summary import summarise
-from affineur.files.names import listing
 from affineur.types import DEFAULT_BASE, Device
 from affineur_export import export
 from affineur_export.checkpoint.history import located, read_record

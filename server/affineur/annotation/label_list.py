@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from affineur.annotation.records import name_problem
+from affineur.console import listing
 from affineur.errors import ConflictError, InputError, NotFoundError
 from affineur.files.labels import label_key
-from affineur.files.names import listing
 
 MAX_NAMES = 2000  # present and former
 

@@ -11,11 +11,10 @@ from pathlib import Path
 from affineur.active.strategies import Pool
 from affineur.batch.output import ClassifiedRow, ResultWriter, open_results
 from affineur.classifier import Classifier
-from affineur.console import note, plural, progress_bar
+from affineur.console import listing, note, plural, progress_bar
 from affineur.engine.scores import Scores
 from affineur.errors import InputError
 from affineur.files import STANDARD_STREAM, Row, Rows, open_rows
-from affineur.files.names import listing
 from affineur.files.table import row_size
 from affineur.types import Columns, Depth
 

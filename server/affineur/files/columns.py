@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from affineur.console import note
+from affineur.console import listing, note
 from affineur.errors import InputError
 from affineur.files import names
-from affineur.files.names import best_matches, fold, is_sentence, listing
+from affineur.files.names import best_matches, fold, is_sentence
 from affineur.files.table import Table
 from affineur.types import Columns
 

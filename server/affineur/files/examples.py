@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from affineur.console import note, plural
+from affineur.console import listing, note, plural
 from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED
 from affineur.files.formats.label_studio import was_annotated
 from affineur.files.label_cells import LabelCell, class_numbers, parse_cell
 from affineur.files.labels import commonest_spellings, model_spellings
-from affineur.files.names import listing
 from affineur.files.rows import Row, Rows, open_rows
 from affineur.files.separators import split_cells
 from affineur.files.table import cell_at

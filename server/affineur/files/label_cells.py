@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from affineur.console import plural
+from affineur.console import listing, plural
 from affineur.errors import InputError
-from affineur.files.names import listing
 from affineur.files.table import as_text
 
 LabelCell = str | tuple[str, ...]

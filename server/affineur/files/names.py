@@ -61,13 +61,6 @@ def is_sentence(cell: str) -> bool:
     return words > 4 or (words > 1 and cell.endswith((".", "!", "?", "…")))
 
 
-def listing(names: Iterable[str], limit: int = 100) -> str:
-    """Quote names for a message, which stays short even when they turn out to be whole texts."""
-    quoted = [repr(name if len(name) <= 60 else name[:60] + "…") for name in names]
-    shown = ", ".join(quoted[:limit])
-    return shown if len(quoted) <= limit else f"{shown} and {len(quoted) - limit:,} more"
-
-
 def first_line(error: Exception) -> str:
     """Quote a library's error inside a message of one line."""
     line, _, _ = str(error).strip().partition("\n")

@@ -14,8 +14,8 @@ from affineur.annotation.store import handouts
 from affineur.annotation.store.database import batches
 from affineur.annotation.store.queue import Condition, DbRow, Transaction, on_lease
 from affineur.annotation.store.tables import answers, shortlist, texts
+from affineur.console import listing
 from affineur.errors import InputError, NotFoundError
-from affineur.files.names import listing
 
 
 def record(transaction: Transaction, annotator: str, given: Mapping[int, Answer], lease_seconds: float) -> Receipt:

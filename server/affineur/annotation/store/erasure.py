@@ -11,7 +11,7 @@ from affineur.annotation.store import intake
 from affineur.annotation.store.database import Database, batches
 from affineur.annotation.store.queue import Transaction, writing_all
 from affineur.annotation.store.tables import answers, erasures
-from affineur.files.names import listing
+from affineur.console import listing
 from affineur.types import Text
 
 MEMORY_SECONDS = 86_400  # for which an erasure is remembered. A text that was buffered for longer is dropped

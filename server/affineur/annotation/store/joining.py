@@ -13,8 +13,8 @@ from affineur.annotation.store.labels import has_label
 from affineur.annotation.store.queue import DbRow, Queue, Transaction
 from affineur.annotation.store.tables import queues, texts
 from affineur.bundle import Bundle
+from affineur.console import listing
 from affineur.errors import InputError, NotFoundError
-from affineur.files.names import listing
 from affineur.types import Device
 
 

@@ -13,8 +13,8 @@ from affineur.annotation.store.relabelling import relabel
 from affineur.annotation.store.stored_model import gives_same_logits, truncation_of
 from affineur.annotation.store.tables import answers, models
 from affineur.bundle import Bundle
+from affineur.console import listing
 from affineur.errors import ConflictError
-from affineur.files.names import listing
 from affineur.types import Columns, Device
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, TextIO
 
+from affineur.console import listing
 from affineur.errors import InputError
 from affineur.files.formats.pandas_frames import frame_records
 from affineur.files.input_file import InputFile
-from affineur.files.names import listing
 from affineur.files.records import MAX_DEPTH, JsonValues, table_of, too_deep
 from affineur.files.table import Cells, Table, WriteRow, as_json
 

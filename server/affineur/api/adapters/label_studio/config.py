@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from affineur.console import listing
 from affineur.errors import InputError
 from affineur.files.labels import label_key
-from affineur.files.names import listing
 from affineur.files.rows import JOINER
 from affineur.files.table import cell_at
 from affineur.text.validation import text_problem
