@@ -4,7 +4,6 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -169,7 +168,7 @@ class Classifier:
         adaptive = depth == "adaptive" and bool(self.model.exits) and not vectors
         future = self.pipeline.submit(valid, JobOptions(priority, adaptive, truncation_side), vectors=vectors)
         if adaptive and guarded:
-            future.add_done_callback(partial(_show_to_guard, self.guard, truncation_side))
+            self.guard.watch(future, len(valid), truncation_side)
         return future
 
     def results(self, scores: Scores, top_k: int = DEFAULT_TOP_K) -> list[Result]:
@@ -218,11 +217,6 @@ class Classifier:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference: the other process loads the same folder, which must hold the same version."""
         return _unpickle, (self.bundle.path, self.version, self._options)
-
-
-def _show_to_guard(guard: Guard, truncation_side: TruncationSide | None, future: Future[Scores]) -> None:
-    if not future.cancelled() and future.exception() is None:
-        guard.watch(future.result(), truncation_side)
 
 
 def _unpickle(folder: Path, version: str, options: dict[str, Any]) -> Classifier:

@@ -67,13 +67,24 @@ class Guard:
         """Return the depth at which a request really runs."""
         return asked if self._pipeline.model.exits and not self.tripped else "full"
 
-    def watch(self, scores: Scores, truncation_side: TruncationSide | None = None) -> Future[Scores] | None:
-        """Sample these answers. Return the re-run, if there is one; nobody needs to wait for it."""
-        if not scores.adaptive or self._pending_size >= MAX_PENDING:
-            return None
-        drawn = [row for row in range(len(scores.texts)) if self._rng.random() < self._share]
-        if not drawn:
-            return None
+    def watch(self, answers: Future[Scores], count: int, truncation_side: TruncationSide | None = None) -> None:
+        """Draw from `count` texts that were submitted at adaptive depth, and check those once they are answered."""
+        drawn = [row for row in range(count) if self._rng.random() < self._share]
+        if drawn:
+            answers.add_done_callback(partial(self._rerun, drawn, truncation_side))
+
+    def status(self) -> GuardStatus:
+        """Return the counts of the latest samples, and whether the exits are closed."""
+        with self._lock:
+            sampled = len(self._latest)
+            disagreements = sum(self._latest)
+        share = disagreements / sampled if sampled else None
+        return GuardStatus(sampled, disagreements, disagreement=share, budget=BUDGET, tripped=self.tripped)
+
+    def _rerun(self, drawn: list[int], truncation_side: TruncationSide | None, answers: Future[Scores]) -> None:
+        if answers.cancelled() or answers.exception() or self._pending_size >= MAX_PENDING:
+            return
+        scores = answers.result()
         sample = _Sample(len(drawn))
         with self._lock:
             self._pending.append(sample)
@@ -86,15 +97,6 @@ class Guard:
             rerun = Future()
             rerun.set_exception(error)
         rerun.add_done_callback(partial(self._compare, sample, scores.logits[early]))
-        return rerun
-
-    def status(self) -> GuardStatus:
-        """Return the counts of the latest samples, and whether the exits are closed."""
-        with self._lock:
-            sampled = len(self._latest)
-            disagreements = sum(self._latest)
-        share = disagreements / sampled if sampled else None
-        return GuardStatus(sampled, disagreements, disagreement=share, budget=BUDGET, tripped=self.tripped)
 
     def _compare(self, sample: _Sample, early_logits: Floats, rerun: Future[Scores]) -> None:
         sample.failed = rerun.cancelled() or rerun.exception() is not None

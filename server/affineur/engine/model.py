@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
     rest: Batch | None  # the segments that go on to the next stage
     outputs: Outputs | None = None  # of the others
-    answered: Flags = NONE_ANSWERED  # [B]: which those are, if there are any
+    answered: Flags = NONE_ANSWERED  # [B]: which those are, when only some go on
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,12 @@ class _LoadedExit:
         outputs = self.graph.run(batch)
         confident = outputs["margins"] >= np.float64(self.settings.threshold)
         leaving = confident & (batch.lengths <= self.settings.max_tokens)
-        if not leaving.any():
+        count = np.count_nonzero(leaving)
+        if count == 0:
             return Step(batch)
-        rest = None if leaving.all() else batch.select(~leaving)
-        return Step(rest, Outputs(outputs["logits"][leaving], self.stage), leaving)
+        if count == len(batch):
+            return Step(None, Outputs(outputs["logits"], self.stage))
+        return Step(batch.select(~leaving), Outputs(outputs["logits"][leaving], self.stage), leaving)
 
 
 class Model:
@@ -106,7 +108,7 @@ class Model:
         outputs = self.graphs[stage].run(step.rest, all_cores)
         if "next_hidden" not in outputs:
             logits = outputs.get("logits", np.empty((len(batch), 0), np.float32))
-            return Step(None, Outputs(logits, self.last_stage, outputs.get("vectors")), np.ones(len(batch), bool))
+            return Step(None, Outputs(logits, self.last_stage, outputs.get("vectors")))
         rest = step.rest.with_hidden(outputs["next_hidden"])
         if exit_ and not exit_.reads_tokens:
             return exit_.run(rest)

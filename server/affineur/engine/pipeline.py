@@ -1,5 +1,6 @@
 """A job's way through one model: cut its texts into segments, batch them by length, run the stages, deliver."""
 
+import itertools
 import threading
 import time
 from collections import Counter, defaultdict
@@ -44,6 +45,8 @@ class InFlightBatch:
 
     def owners(self) -> list[Job]:
         """Return the jobs that have a segment here."""
+        if len(self.jobs) == 1:
+            return self.jobs
         return [self.jobs[owner] for owner in set(self.origins[:, JOB].tolist())]
 
 
@@ -99,9 +102,10 @@ class Pipeline:
     def _attach(self, segments: Segments, chunk: list[JobSlice]) -> InFlightBatch:
         """Tie each segment to its job and its text, and tell the jobs how their texts were cut."""
         jobs = [part.job for part in chunk]
-        origins = np.array([(owner, text) for owner, part in enumerate(chunk) for text in range(part.start, part.end)])
-        for owner, text in origins[segments.truncated]:
+        places = [(owner, text) for owner, part in enumerate(chunk) for text in range(part.start, part.end)]
+        for owner, text in itertools.compress(places, segments.truncated.tolist()):
             jobs[owner].truncated[text] = True
+        origins = np.array(places)
         if segments.text_numbers is not None:
             origins = origins[segments.text_numbers]
             with self._lock:
@@ -119,11 +123,12 @@ class Pipeline:
                 self._run_apart(deadline, in_flight, error)
                 return
             origins = in_flight.origins
-            if step.outputs is not None:
-                self._deliver(in_flight.jobs, origins[step.answered], step.outputs)
             if step.rest is None:
+                assert step.outputs is not None
+                self._deliver(in_flight.jobs, origins, step.outputs)
                 return
             if step.outputs is not None:
+                self._deliver(in_flight.jobs, origins[step.answered], step.outputs)
                 origins = origins[~step.answered]
             going_on = InFlightBatch(step.rest, in_flight.jobs, origins, in_flight.stage + 1)
             in_flight, *others = going_on.split(self.token_budget)
@@ -137,16 +142,12 @@ class Pipeline:
         self.scheduler.defer(deadline, Work(partial(self._run_stages, deadline, in_flight), in_flight.owners()))
 
     def _deliver(self, jobs: list[Job], origins: Ints, outputs: Outputs) -> None:
-        rows_by_owner = defaultdict(list)
-        for row, owner in enumerate(origins[:, JOB].tolist()):
-            rows_by_owner[owner].append(row)
         finished = []
         with self._lock:
             self.failing = False
-            for owner, owned in rows_by_owner.items():
-                rows = np.array(owned)
-                if jobs[owner].add(origins[rows, TEXT], outputs.select(rows)):
-                    finished.append(jobs[owner])
+            for job, text_numbers, own_outputs in _by_job(jobs, origins, outputs):
+                if job.add(text_numbers, own_outputs):
+                    finished.append(job)
         for job in finished:  # outside the lock, since this runs the callers' callbacks
             job.finish()
 
@@ -168,6 +169,20 @@ class Pipeline:
         for owner in owners:
             rows = np.flatnonzero(in_flight.origins[:, JOB] == owner)
             self._run_stages(deadline, in_flight.select(rows))
+
+
+def _by_job(jobs: list[Job], origins: Ints, outputs: Outputs) -> list[tuple[Job, Ints, Outputs]]:
+    """Share out a batch's outputs: each job that has some, the text of each of its segments, and their outputs."""
+    if len(jobs) == 1:
+        return [(jobs[0], origins[:, TEXT], outputs)]
+    rows_by_owner = defaultdict(list)
+    for row, owner in enumerate(origins[:, JOB].tolist()):
+        rows_by_owner[owner].append(row)
+    shares = []
+    for owner, owned in rows_by_owner.items():
+        rows = np.array(owned)
+        shares.append((jobs[owner], origins[rows, TEXT], outputs.select(rows)))
+    return shares
 
 
 def _record_tokenising(chunk: list[JobSlice], began: float) -> None:

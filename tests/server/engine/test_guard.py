@@ -1,6 +1,7 @@
 import json
 import random
 import threading
+from concurrent.futures import Future
 from contextlib import suppress
 
 import numpy as np
@@ -24,25 +25,28 @@ def shifted(classifier):
     return [texts[rng.choice(misled)] if row % 5 == 0 else texts[row] for row in range(500)]
 
 
-def watch(guard, classifier, texts):
-    for start in range(0, len(texts), 50):
-        part = texts[start : start + 50]
-        if rerun := guard.watch(classifier.score(part, guard.depth("adaptive"))):
-            rerun.result()
+def show(guard, scores):
+    answers = Future()
+    answers.set_result(scores)
+    guard.watch(answers, len(scores.texts))
 
 
-def test_familiar_traffic_keeps_the_exits_open(classifier):
-    guard = Guard(classifier.pipeline, 0.5, random.Random(0))
-    watch(guard, classifier, support.texts())
-    status = guard.status()
-    assert (guard.depth("adaptive"), status.tripped) == ("adaptive", False)
+def test_familiar_traffic_keeps_the_exits_open(bundle):
+    texts = support.texts()
+    with Classifier(bundle) as familiar:
+        familiar.guard = Guard(familiar.pipeline, 0.5, random.Random(0))
+        for start in range(0, len(texts), 50):
+            familiar.classify(texts[start : start + 50])
+            support.until(lambda: not familiar.pipeline.scheduler.waiting_tokens()[Priority.GUARD])
+    status = familiar.guard.status()
+    assert (familiar.guard.depth("adaptive"), status.tripped) == ("adaptive", False)
     assert 600 < status.sampled < 800
     assert status.disagreement < 0.01
 
 
 def test_one_disagreement_is_not_enough(classifier, shifted):
     guard = Guard(classifier.pipeline, 1)
-    watch(guard, classifier, shifted[:1])
+    show(guard, classifier.score(shifted[:1], "adaptive"))
     support.until(lambda: guard.status().disagreements == 1)
     assert guard.depth("adaptive") == "adaptive"
 
@@ -56,7 +60,7 @@ def test_an_overloaded_model_gives_an_unbiased_sample(bundle, classifier, shifte
         overloaded.model.step = lambda *given: resume.wait(60) and step(*given)
         overloaded.submit(texts[:50], priority=Priority.BACKGROUND)  # as when the queue's pool is being scored
         for row in range(len(texts)):
-            guard.watch(early[row : row + 1])
+            show(guard, early[row : row + 1])
         unchecked = guard.status()
         resume.set()
     assert unchecked.sampled == 0  # those that needed no check have not overtaken the others
@@ -78,7 +82,7 @@ def test_the_guard_trips_while_urgent_work_never_stops(bundle, classifier, shift
         overloaded.submit(["urgent"])
         try:
             for text in shifted[:50]:
-                guard.watch(classifier.score([text], "adaptive"))
+                show(guard, classifier.score([text], "adaptive"))
             support.until(lambda: guard.status().tripped, 20)
         finally:
             overloaded.model.step = step
