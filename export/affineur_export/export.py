@@ -184,10 +184,10 @@ def _parity_check(checkpoint: Checkpoint, draft: Bundle, labelled: Examples, oth
     """Check on the labelled rows. If they are few, add perturbed texts: the model may know the others by heart."""
     rng = np.random.default_rng(0)
     sample = labelled.subset(rng.permutation(len(labelled.texts))[:MAX_PARITY_TEXTS].tolist())
-    originals = other_texts + sample.texts
+    unaltered = other_texts + sample.texts
     perturbed = []
-    if len(originals) >= MIN_INT8_TEXTS:
-        perturbed = perturb(originals, max(0, MIN_PARITY_TEXTS - len(sample.texts)), rng)
+    if len(unaltered) >= MIN_INT8_TEXTS:
+        perturbed = perturb(unaltered, max(0, MIN_PARITY_TEXTS - len(sample.texts)), rng)
     texts = [checkpoint.reference.checkable(text) for text in (*sample.texts, *perturbed, *AWKWARD_TEXTS)]
     logits = checkpoint.predict(texts)
     if logits.shape[1] == 1:  # the logit of a yes, against 0 for a no

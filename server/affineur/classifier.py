@@ -166,13 +166,15 @@ class Classifier:
         if guarded:
             depth = self.guard.depth(depth)
         adaptive = depth == "adaptive" and bool(self.model.exits) and not vectors
-        future = self.pipeline.submit(valid, JobOptions(priority, adaptive, truncation_side), vectors=vectors)
-        if adaptive and guarded:
-            self.guard.watch(future, len(valid), truncation_side)
-        return future
+        check = self.guard.draw(len(valid), truncation_side) if adaptive and guarded else None
+        options = JobOptions(priority, adaptive, truncation_side)
+        return self.pipeline.submit(valid, options, vectors=vectors, inspect=check)
 
     def results(self, scores: Scores, top_k: int = DEFAULT_TOP_K) -> list[Result]:
-        """Turn what `score` or `submit` gave into results, and show them to the observers."""
+        """Turn what `score` or `submit` gave into results, and show them to the observers.
+
+        For texts that are not live traffic, call `postprocessor.results`, which nothing observes.
+        """
         check_integer("top_k", top_k)
         results = self.postprocessor.results(scores, top_k)
         for observe in self._observers:
@@ -183,7 +185,9 @@ class Classifier:
         """Do the first half of `rank` without waiting. Pass the future's value to `ranked`."""
         self.task.require_head()
         check_request(strategy, k)
-        return self.submit(texts, depth, vectors=needs_vectors(strategy))
+        check_choice("depth", depth, DEPTHS)
+        # A pool of texts is not live traffic, so it obeys the guard without entering its sample.
+        return self.submit(texts, self.guard.depth(depth), vectors=needs_vectors(strategy), guarded=False)
 
     def ranked(
         self, scores: Scores, k: int | None, strategy: Strategy, top_k: int, seed: int | None

@@ -6,7 +6,7 @@ and a flag for each label [texts, labels] in a multi-label one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NoReturn
+from typing import ClassVar, NoReturn, assert_never
 
 import numpy as np
 
@@ -224,9 +224,14 @@ class Embedding(SingleLabel):
 
 def make_task(name: TaskName, labels: Sequence[str], thresholds: Sequence[float] = ()) -> Task:
     """Return the task of this name. Only a multi-label task reads `thresholds`."""
-    if name == "multi-label":
-        return MultiLabel(labels, thresholds)
-    return SingleLabel(labels) if name == "single-label" else Embedding(labels)
+    match name:
+        case "single-label":
+            return SingleLabel(labels)
+        case "multi-label":
+            return MultiLabel(labels, thresholds)
+        case "embedding":
+            return Embedding(labels)
+    assert_never(name)
 
 
 def softmax(logits: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from affineur.console import progress_bar
-from affineur.engine.batch import Batch, split_by_budget, starts
+from affineur.engine.batch import PAD_INDICES, Batch, split_by_budget, starts
 from affineur.engine.model import Model
 from affineur.types import Floats, Ints, Text
 from affineur_export.distill.perturb import perturb
@@ -71,7 +71,7 @@ def _with_perturbed_copies(model: Model, texts: list[Text], extra_words: list[st
 def _pool(batch: Batch) -> Floats:
     """Return the mean of each text's tokens, then its [CLS] vector: [B, 2 H]."""
     assert batch.hidden is not None
-    pad_indices, mask = batch.feeds(["slots", "mask"]).values()
+    pad_indices, mask = batch.feeds([PAD_INDICES, "mask"]).values()
     shares = (mask / batch.lengths[:, None]).astype(np.float32)  # [B, L]
     means = shares[:, None] @ batch.hidden[pad_indices]  # [B, 1, H]
     first_tokens = batch.hidden[starts(batch.lengths)]

@@ -57,15 +57,15 @@ def add_exits(
         batch = model.tokenizer.encode(parity.texts[:labelled]).batch
         unseen = replace(validation, by_exit=_run_exits(model, batch, files), full=full_logits, lengths=batch.lengths)
     reference = replace(parity.reference, logits=parity.reference.logits[:labelled])
-    routing = policy.certify(unseen, chosen, lambda logits: _inside_budget(reference, logits))
-    if not routing or routing.work > 1 - policy.MIN_SAVING:
+    outcome = policy.certify(unseen, chosen, lambda logits: _inside_budget(reference, logits))
+    if not outcome or outcome.work > 1 - policy.MIN_SAVING:
         _delete_graphs(files.values())
         decisions.append("No early exits: none saves enough work while giving the full model's answers.")
         return bundle, trial.outputs
-    decisions += _describe(routing, left_out=sorted(candidates.keys() - files.keys()))
+    decisions += _describe(outcome, left_out=sorted(candidates.keys() - files.keys()))
     exits = {
         layer: Exit(id=_exit_id(layer), file=files[layer].name, threshold=threshold, max_tokens=unseen.max_tokens)
-        for layer, threshold in routing.thresholds.items()
+        for layer, threshold in outcome.thresholds.items()
     }
     variant = bundle.variant("cpu")
     stages = [stage.model_copy(update={"exit": exits.get(stage.layers)}) for stage in variant.stages]
@@ -152,13 +152,13 @@ def _delete_graphs(files: Iterable[Path]) -> None:
         file.with_suffix(".weights").unlink()
 
 
-def _describe(routing: policy.Routing, left_out: list[int]) -> list[str]:
-    shares = [f"{_name(layer)} answers {(routing.layers == layer).mean():.0%}" for layer in routing.thresholds]
+def _describe(outcome: policy.ExitOutcome, left_out: list[int]) -> list[str]:
+    shares = [f"{_name(layer)} answers {(outcome.layers == layer).mean():.0%}" for layer in outcome.thresholds]
     lines = [
         f"Kept early exits. Of the texts in --data, {_in_words(shares)}. "
-        f"That leaves {routing.work:.0%} of the full model's work.",
-        f"Early answers change the label of {routing.differs.sum():,} of {plural(len(routing.differs), 'text')}. "
-        f"With {policy.CONFIDENCE:.0%} confidence, they change at most {routing.disagreement_bound:.2%} of such texts.",
+        f"That leaves {outcome.work:.0%} of the full model's work.",
+        f"Early answers change the label of {outcome.differs.sum():,} of {plural(len(outcome.differs), 'text')}. "
+        f"With {policy.CONFIDENCE:.0%} confidence, they change at most {outcome.disagreement_bound:.2%} of such texts.",
     ]
     if left_out:
         lines.append(f"Left out {_names(left_out)}, which would save too little work.")

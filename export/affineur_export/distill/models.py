@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from affineur.console import progress_bar
-from affineur.engine.batch import split_by_budget
+from affineur.engine.batch import PAD_INDICES, split_by_budget
 from affineur.types import Floats, Ints
 from affineur_export.distill.dataset import DistillationSet
 from affineur_export.graph import packed as blocks
@@ -81,7 +81,7 @@ class Student(ExitModel):
         neighbours = np.stack([np.roll(words, 1), words, np.roll(words, -1)], 1)  # [T, 3]
         windows = nn.functional.embedding(torch.from_numpy(_lengthened(neighbours)), projected).flatten(1)
         trigrams = self.convolution(windows).relu()
-        pad_indices, mask, lengths = map(torch.from_numpy, batch.feeds(["slots", "mask", "lengths"]).values())
+        pad_indices, mask, lengths = map(torch.from_numpy, batch.feeds([PAD_INDICES, "mask", "lengths"]).values())
         padded = nn.functional.embedding(pad_indices, trigrams)
         means = (padded * mask[..., None]).sum(1) / lengths[:, None]
         return torch.cat([padded.max(1).values, means], 1)

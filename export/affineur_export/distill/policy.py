@@ -6,13 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
+from affineur.engine.guard import DISAGREEMENT_BUDGET
 from affineur.stats.intervals import trials_needed, upper_bound
 from affineur.tasks import Task
 from affineur.types import Flags, Floats, Ints
 
-DISAGREEMENT = 0.01  # with the bundle's own full depth
 CONFIDENCE = 0.95
-MIN_ROWS = trials_needed(DISAGREEMENT, CONFIDENCE)
+MIN_ROWS = trials_needed(DISAGREEMENT_BUDGET, CONFIDENCE)
 UNCERTAINTIES = np.geomspace(1e-4, 1, 200)  # the 1 - margin that the student may answer with, from the strictest
 EXIT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
@@ -35,7 +35,7 @@ class ExitLogits:
 
 
 @dataclass(frozen=True)
-class Routing:
+class ExitOutcome:
     """What a set of thresholds does to those texts."""
 
     thresholds: dict[int, float]  # by exit
@@ -54,10 +54,10 @@ def choose_exits(logits: ExitLogits) -> Exits:
     """Return the exits that do the least work for the same disagreement. Each must save 3 % of it."""
 
     def cost(exits: Exits) -> float:
-        route = _router(logits, exits)
-        routings = [route(uncertainty) for uncertainty in UNCERTAINTIES[::4]]
+        outcome_at = _outcome_function(logits, exits)
+        outcomes = [outcome_at(uncertainty) for uncertainty in UNCERTAINTIES[::4]]
         # Several budgets are averaged, as each one alone is noisy.
-        works = [_least_work(routings, share * DISAGREEMENT) for share in (0.25, 0.5, 0.75, 1)]
+        works = [_least_work(outcomes, share * DISAGREEMENT_BUDGET) for share in (0.25, 0.5, 0.75, 1)]
         return float(np.mean(works)) * (1 + MIN_SAVING) ** len(exits)
 
     candidates = sorted(logits.by_exit)
@@ -65,28 +65,28 @@ def choose_exits(logits: ExitLogits) -> Exits:
     return min(subsets, key=cost)
 
 
-def certify(logits: ExitLogits, exits: Exits, acceptable: Callable[[Floats], bool]) -> Routing | None:
+def certify(logits: ExitLogits, exits: Exits, acceptable: Callable[[Floats], bool]) -> ExitOutcome | None:
     """Return the loosest thresholds that keep the disagreement in bounds and give `acceptable` logits, if any do.
 
     The search goes from the strictest and stops at the first failure, so that trying many costs no confidence.
     """
-    route = _router(logits, exits)
+    outcome_at = _outcome_function(logits, exits)
     passed = None
     for uncertainty in UNCERTAINTIES:
-        routing = route(uncertainty)
-        if routing.disagreement_bound > DISAGREEMENT or not acceptable(routing.logits):
+        outcome = outcome_at(uncertainty)
+        if outcome.disagreement_bound > DISAGREEMENT_BUDGET or not acceptable(outcome.logits):
             break
-        passed = routing
+        passed = outcome
     return passed
 
 
-def _least_work(routings: list[Routing], disagreement: float) -> float:
-    allowed = [routing for routing in routings if routing.differs.sum() <= disagreement * len(routing.differs)]
-    return min((routing.work for routing in allowed), default=1.0)
+def _least_work(outcomes: list[ExitOutcome], disagreement: float) -> float:
+    allowed = [outcome for outcome in outcomes if outcome.differs.sum() <= disagreement * len(outcome.differs)]
+    return min((outcome.work for outcome in allowed), default=1.0)
 
 
-def _router(logits: ExitLogits, exits: Exits) -> Callable[[float], Routing]:
-    """Return uncertainty -> routing. A late exit saves less than an early one, so it must be surer."""
+def _outcome_function(logits: ExitLogits, exits: Exits) -> Callable[[float], ExitOutcome]:
+    """Return uncertainty -> outcome. A late exit saves less than an early one, so it must be surer."""
     task = logits.task
     # A row for each exit, then one for the full model.
     layers = np.array([*exits, logits.layers])
@@ -100,11 +100,11 @@ def _router(logits: ExitLogits, exits: Exits) -> Callable[[float], Routing]:
     texts = np.arange(len(logits.full))
     counted = ~task.near_ties(logits.full)
 
-    def route(uncertainty: float) -> Routing:
+    def outcome_at(uncertainty: float) -> ExitOutcome:
         thresholds = 1 - uncertainty * np.sqrt(1 - layers[:-1] / logits.layers)
         sure_enough = margins >= np.append(thresholds, -np.inf)[:, None]  # the full model always answers
         answering = sure_enough.argmax(0)
-        return Routing(
+        return ExitOutcome(
             thresholds=dict(zip(exits, thresholds.tolist(), strict=True)),
             layers=layers[answering],
             logits=answers[answering, texts],
@@ -112,4 +112,4 @@ def _router(logits: ExitLogits, exits: Exits) -> Callable[[float], Routing]:
             work=float(np.average(costs[answering], weights=logits.lengths) / full_cost),
         )
 
-    return route
+    return outcome_at

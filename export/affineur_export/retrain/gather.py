@@ -76,7 +76,7 @@ def _announce(sources: LabelSources, rows: Partition, calibration: Calibration) 
     if sources.test and compared < len(sources.test.texts):
         left_out = plural(len(sources.test.texts) - compared, "row")
         note(f"Left out {left_out} of --data, as copies of other rows or of texts that train or calibrate a model.")
-    calibrated = where(rows.random, calibration.texts.holds(rows.random.texts))
+    calibrated = where(rows.may_calibrate, calibration.texts.holds(rows.may_calibrate.texts))
     found = len(TextSet.of(calibrated.texts))
     if found < calibration.rows:
         note(

@@ -29,7 +29,7 @@ class Partition:
     """The same rows, by what they are used for."""
 
     training: Examples
-    random: Examples  # drawn at random: those that training holds out, or never gets, calibrate
+    may_calibrate: Examples  # drawn at random: those that training holds out, or never gets, calibrate
     comparison: Examples
 
 
@@ -46,7 +46,7 @@ def partition(sources: LabelSources, calibrated: TextSet, learnt: TextSet) -> Pa
     training = _joined(original, active)
     audit = distinct(sources.audit, training.texts)
     calibrating = _drawn_to_calibrate(audit.texts)
-    random = _joined(
+    may_calibrate = _joined(
         where(active, calibrated.holds(active.texts)),  # drawn at random, even if the queue has since chosen them too
         where(audit, calibrating | calibrated.holds(audit.texts)),
         original,
@@ -56,14 +56,14 @@ def partition(sources: LabelSources, calibrated: TextSet, learnt: TextSet) -> Pa
         comparison = where(audit, ~calibrating)
     else:
         fresh = where(sources.test, ~calibrated.holds(sources.test.texts))
-        comparison = distinct(fresh, [*training.texts, *random.texts])
-    return Partition(training, random, unseen(comparison, learnt))
+        comparison = distinct(fresh, [*training.texts, *may_calibrate.texts])
+    return Partition(training, may_calibrate, unseen(comparison, learnt))
 
 
 def for_calibration(rows: Partition, learnt: TextSet) -> Examples:
     """Return the random rows that the new model has not `learnt`, and whose labels it can answer."""
     known = labels_in(rows.training)
-    held_out = unseen(rows.random, learnt)
+    held_out = unseen(rows.may_calibrate, learnt)
     return where(held_out, np.array([known.issuperset(labels) for labels in held_out.labels], bool))
 
 

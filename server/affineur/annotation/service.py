@@ -24,6 +24,7 @@ from affineur.annotation.records import (
 )
 from affineur.annotation.stats import read_stats
 from affineur.annotation.store import (
+    answer_queue,
     answering,
     arrivals,
     erasure,
@@ -32,7 +33,6 @@ from affineur.annotation.store import (
     labels,
     leases,
     relabelling,
-    routing,
     scoring,
     shortlist,
 )
@@ -138,7 +138,7 @@ class QueueService:
     def answer(self, annotator: str, answers: Sequence[Answer]) -> Receipt:
         """Store answers, all of them or none, each in the queue that handed its text out."""
         seconds = self._options.lease_seconds
-        return routing.record(
+        return answer_queue.record(
             self.queue, annotator, answers, served_before=self._served_queue_ids, lease_seconds=seconds
         )
 

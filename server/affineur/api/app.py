@@ -15,8 +15,8 @@ from affineur.api.auth import Access
 from affineur.api.errors import handle_errors
 from affineur.api.middleware.access import AccessMiddleware
 from affineur.api.middleware.fast_path import FastPathMiddleware
-from affineur.api.middleware.large_answers import LargeAnswersMiddleware
 from affineur.api.middleware.large_bodies import LargeBodiesMiddleware
+from affineur.api.middleware.large_responses import LargeResponsesMiddleware
 from affineur.api.middleware.tracking import TrackingMiddleware
 from affineur.api.rights import RouteRights
 from affineur.api.routes import admin, annotate, classify, embed, health, labels, metrics, model, queue, uncertainty
@@ -62,6 +62,6 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(FastPathMiddleware, routes=app.routes)
     app.add_middleware(LargeBodiesMiddleware)
     app.add_middleware(AccessMiddleware, access=app.state["access"], routes=app.routes)
-    app.add_middleware(LargeAnswersMiddleware)
+    app.add_middleware(LargeResponsesMiddleware)
     app.add_middleware(TrackingMiddleware, metrics=service.request_metrics, log_all=service.settings.log_requests)
     return app

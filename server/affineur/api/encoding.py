@@ -1,4 +1,4 @@
-"""Building and encoding a large answer a part at a time, so that neither memory nor the event loop suffers."""
+"""Building and encoding a large response a part at a time, so that neither memory nor the event loop suffers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import orjson
 
-from affineur.api.limits import MAX_ANSWER_BYTES, MAX_SCORES, MIB
+from affineur.api.limits import MAX_RESPONSE_BYTES, MAX_SCORES, MIB
 from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
 
@@ -17,10 +17,10 @@ ENCODED_ENTRIES = 64  # at a time: orjson lets no other thread run while it work
 
 
 def check_scores(texts: int, top_k: int, labels: int) -> None:
-    """Refuse an answer that would list too many scores, before any text is scored."""
+    """Refuse a response that would list too many scores, before any text is scored."""
     if texts * min(top_k, labels) > MAX_SCORES:
         raise TooLargeError(
-            f"The answer would hold over {MAX_SCORES:,} scores. "
+            f"The response would hold over {MAX_SCORES:,} scores. "
             "Ask for fewer labels, or send the texts in several requests."
         )
 
@@ -42,9 +42,9 @@ def encode_large(value: object) -> memoryview:
     encoded = bytearray()
     for piece in _pieces(value):
         encoded += piece
-        if len(encoded) > MAX_ANSWER_BYTES:
+        if len(encoded) > MAX_RESPONSE_BYTES:
             raise TooLargeError(
-                f"The answer would be over {MAX_ANSWER_BYTES // MIB} MiB. Send the texts in several requests."
+                f"The response would be over {MAX_RESPONSE_BYTES // MIB} MiB. Send the texts in several requests."
             )
     return memoryview(encoded)
 

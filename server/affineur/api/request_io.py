@@ -1,4 +1,4 @@
-"""What routes do around the model and the queue: find them, wait for them, and answer. None blocks the event loop."""
+"""What routes do around the model and the queue: find them, wait for them, and respond. None blocks the event loop."""
 
 import asyncio
 from collections.abc import Callable
@@ -16,8 +16,8 @@ from affineur.serving.service import Service
 if TYPE_CHECKING:
     from affineur.annotation.service import QueueService
 
-INLINE_TEXTS = 64  # an answer about more texts is built in a thread
-WATCH_AFTER_SECONDS = 0.02  # watching for a disconnect takes a task, which costs more than a quick answer would waste
+INLINE_TEXTS = 64  # a response about more texts is built in a thread
+WATCH_AFTER_SECONDS = 0.02  # watching for a disconnect takes a task, which costs more than a quick response would waste
 
 
 def service_of(request: Request) -> Service:
@@ -59,10 +59,10 @@ async def wait_for_scores(request: Request, work: Future[Scores]) -> Scores:
     return scores
 
 
-async def json_answer(scores: Scores, build: Callable[[], object]) -> Response:
+async def json_response(scores: Scores, build: Callable[[], object]) -> Response:
     """Answer with what `build` makes of the scores, and say in a Server-Timing header where the time went.
 
-    An iterator in it is sent as a list. Unless the answer is small, `build` runs in a thread.
+    An iterator in it is sent as a list. Unless the response is small, `build` runs in a thread.
     """
     small = len(scores.layers) <= INLINE_TEXTS and scores.logits.size <= PART_VALUES
     if small and scores.vectors is None:  # vectors may have to be clustered

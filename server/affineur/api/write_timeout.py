@@ -1,4 +1,4 @@
-"""Disconnecting a client that has stopped reading its answer."""
+"""Disconnecting a client that has stopped reading its response."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ import struct
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from affineur.api.limits import ANSWER_PAUSE_SECONDS
+from affineur.api.limits import RESPONSE_PAUSE_SECONDS
 
 DROP_UNSENT = struct.pack("ii", 1, 0)  # SO_LINGER, on and with no delay
 
@@ -21,7 +21,7 @@ class WriteTimeoutProtocol(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._reset_timer = self.loop.call_later(ANSWER_PAUSE_SECONDS, self._reset)
+        self._reset_timer = self.loop.call_later(RESPONSE_PAUSE_SECONDS, self._reset)
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -36,6 +36,6 @@ class WriteTimeoutProtocol(HttpToolsProtocol):
             self._reset_timer.cancel()
 
     def _reset(self) -> None:
-        log.warning("A client did not read its answer for %s seconds, and was disconnected.", ANSWER_PAUSE_SECONDS)
+        log.warning("A client did not read its response for %s seconds, and was disconnected.", RESPONSE_PAUSE_SECONDS)
         self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, DROP_UNSENT)
         self.transport.abort()

@@ -14,7 +14,7 @@ from affineur.types import Flags, Ints, Text, duplicate_key
 STORED = np.dtype("<u4")  # among 100,000 digests, another text matches by chance once in 43,000
 
 
-def digest(text: Text) -> int:
+def folded_digest(text: Text) -> int:
     """Return a 64-bit number that the copies of a text share, whatever their letter case and spacing."""
     return int.from_bytes(hashlib.blake2b(duplicate_key(text).encode(), digest_size=8).digest())
 
@@ -66,4 +66,4 @@ def _unpacked(packed: str) -> Ints:
 
 
 def _short_digests(texts: Iterable[Text]) -> Ints:
-    return np.fromiter((digest(text) >> 32 for text in texts), STORED)
+    return np.fromiter((folded_digest(text) >> 32 for text in texts), STORED)

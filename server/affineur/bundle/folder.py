@@ -20,7 +20,7 @@ TOKENIZER = "tokenizer.json"
 GRAPH_NAMES = r"embeddings|encoder|student|model|(layer|stage|exit)-\d+"
 OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|({GRAPH_NAMES})\.(onnx|weights)")
 
-Fingerprint = frozenset[tuple[str, int, int, int]]
+FolderState = frozenset[tuple[str, int, int, int]]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def read_manifest(path: Path) -> Manifest:
         raise ModelError(f"{path / MANIFEST} is damaged ({error}). Copy or export the bundle again.") from error
 
 
-def fingerprint(folder: Path) -> Fingerprint:
+def folder_state(folder: Path) -> FolderState:
     """Return something that changes when a file of the bundle does, without reading any."""
     try:
         files = [(file.name, file.stat()) for file in folder.iterdir() if OWN_NAMES.fullmatch(file.name)]
@@ -103,9 +103,9 @@ def fingerprint(folder: Path) -> Fingerprint:
     return frozenset((name, stat.st_ino, stat.st_size, stat.st_mtime_ns) for name, stat in files)
 
 
-def require_unchanged(folder: Path, before: Fingerprint) -> None:
+def require_unchanged(folder: Path, before: FolderState) -> None:
     """Raise a `ModelError` if a bundle was replaced during its loading, which could mix two models' files."""
-    if fingerprint(folder) != before:
+    if folder_state(folder) != before:
         raise ModelError(f"{folder} changed while it was being read. Try again once it is complete.")
 
 

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from affineur.engine.job import JobOptions, Priority
+from affineur.engine.job import Inspector, JobOptions, Priority
 from affineur.engine.pipeline import Pipeline
 from affineur.engine.scores import Scores
 from affineur.errors import InferenceError
 from affineur.stats.intervals import binomial_tail
 from affineur.types import Depth, Flags, Floats, TruncationSide
 
-BUDGET = 0.01  # the share of all adaptive answers that may differ from full depth's
+DISAGREEMENT_BUDGET = 0.01  # the share of all adaptive answers that may differ from full depth's
 CONFIDENCE = 0.9999  # high, since the test is repeated for as long as the model runs
 WINDOWS = (100, 500, 3000)  # of the latest samples: a sudden shift shows in the first, a slight one in the last
 MAX_PENDING = 500  # sampled answers that wait to be counted
@@ -67,11 +67,10 @@ class Guard:
         """Return the depth at which a request really runs."""
         return asked if self._pipeline.model.exits and not self.tripped else "full"
 
-    def watch(self, answers: Future[Scores], count: int, truncation_side: TruncationSide | None = None) -> None:
-        """Draw from `count` texts that were submitted at adaptive depth, and check those once they are answered."""
+    def draw(self, count: int, truncation_side: TruncationSide | None = None) -> Inspector | None:
+        """Draw from `count` texts that will run at adaptive depth. If any is drawn, return what checks the answers."""
         drawn = [row for row in range(count) if self._rng.random() < self._share]
-        if drawn:
-            answers.add_done_callback(partial(self._rerun, drawn, truncation_side))
+        return partial(self._rerun, drawn, truncation_side) if drawn else None
 
     def status(self) -> GuardStatus:
         """Return the counts of the latest samples, and whether the exits are closed."""
@@ -79,17 +78,16 @@ class Guard:
             sampled = len(self._latest)
             disagreements = sum(self._latest)
         share = disagreements / sampled if sampled else None
-        return GuardStatus(sampled, disagreements, disagreement=share, budget=BUDGET, tripped=self.tripped)
+        return GuardStatus(sampled, disagreements, disagreement=share, budget=DISAGREEMENT_BUDGET, tripped=self.tripped)
 
-    def _rerun(self, drawn: list[int], truncation_side: TruncationSide | None, answers: Future[Scores]) -> None:
-        if answers.cancelled() or answers.exception() or self._pending_size >= MAX_PENDING:
+    def _rerun(self, drawn: list[int], truncation_side: TruncationSide | None, scores: Scores) -> None:
+        if self._pending_size >= MAX_PENDING:
             return
-        scores = answers.result()
         sample = _Sample(len(drawn))
         with self._lock:
             self._pending.append(sample)
             self._pending_size += sample.size
-        early = [row for row in drawn if scores.stages[row] != self._pipeline.model.last_stage]
+        early = [row for row in drawn if scores.answered_by[row] != self._pipeline.model.last_stage]
         options = JobOptions(Priority.GUARD, truncation_side=truncation_side)
         try:
             rerun = self._pipeline.submit([scores.texts[row] for row in early], options)
@@ -126,4 +124,4 @@ class Guard:
 
 
 def _over_budget(differs: Flags) -> bool:
-    return binomial_tail(int(differs.sum()), len(differs), BUDGET) < 1 - CONFIDENCE
+    return binomial_tail(int(differs.sum()), len(differs), DISAGREEMENT_BUDGET) < 1 - CONFIDENCE

@@ -1,12 +1,12 @@
 """One caller's texts, from their arrival to their scores.
 
 A text and a row of the model are different things. The tokenizer cuts texts into segments, the model answers each
-segment, and the job aggregates those answers into one for each text.
+segment, and the job aggregates those answers into one for each text. Today's tokenizer gives each text one segment.
 """
 
 import enum
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,9 +18,12 @@ from affineur.engine.scores import Scores, Timings
 from affineur.errors import InferenceError
 from affineur.types import Floats, Ints, Text, TruncationSide
 
+Inspector = Callable[[Scores], None]
+"""Is given a job's scores before its caller, who may change them."""
+
 
 class Priority(enum.Enum):
-    """How urgent a job is. Each batch lets more urgent work go first for this many seconds, so nothing starves."""
+    """How urgent a job is. The value is how many seconds more urgent work may overtake each of its batches."""
 
     INTERACTIVE = 0.0
     BULK = 0.1
@@ -48,6 +51,7 @@ class Job:
         self.future: Future[Scores] = Future()
         self.timings = Timings()
         self.arrived = time.perf_counter()
+        self.inspect: Inspector | None = None
         self.taken = 0  # texts handed to the tokenizer so far
         self.truncated = np.zeros(len(texts), bool)
         self._layers_by_stage = model.answering_layers
@@ -55,7 +59,7 @@ class Job:
         self._missing = len(texts)  # segments; a text that is not tokenised yet counts as one
         self._segment_counts: Ints | None = None  # [texts], once some text has several segments
         self._logits = np.zeros((len(texts), model.classes), np.float32)
-        self._stages = np.zeros(len(texts), np.intp)
+        self._answered_by = np.zeros(len(texts), np.intp)
         self._vectors: Floats | None = None
 
     def expect(self, text_numbers: Ints) -> None:
@@ -76,8 +80,8 @@ class Job:
             if self._vectors is None:
                 self._vectors = np.zeros((len(self.texts), outputs.vectors.shape[1]), np.float32)
             self._aggregate(self._vectors, text_numbers, outputs.vectors)
-        if outputs.stage:
-            self._stages[text_numbers] = np.maximum(self._stages[text_numbers], outputs.stage)
+        if outputs.answered_by:
+            self._answered_by[text_numbers] = np.maximum(self._answered_by[text_numbers], outputs.answered_by)
         self._missing -= len(text_numbers)
         return not self._missing
 
@@ -93,20 +97,23 @@ class Job:
         scores = Scores(
             texts=self.texts,
             logits=self._logits,
-            stages=self._stages,
-            layers=self._layers_by_stage[self._stages],
+            answered_by=self._answered_by,
+            layers=self._layers_by_stage[self._answered_by],
             truncated=self.truncated,
             vectors=self._vectors,
             adaptive=self.options.adaptive,
             timings=self.timings,
         )
+        if self.inspect:
+            self.inspect(scores)
         with suppress(InvalidStateError):  # the caller has gone
             self.future.set_result(scores)
 
-    def fail(self, cause: Exception) -> None:
+    def fail(self, cause: BaseException) -> None:
         """Hand the caller an `InferenceError`. It names only the kind of a library's error, which may quote a text."""
-        error = cause
-        if not isinstance(cause, InferenceError):
+        if isinstance(cause, InferenceError):
+            error = cause
+        else:
             error = InferenceError(f"The model failed on this request ({type(cause).__name__}).")
             error.__cause__ = cause
         with suppress(InvalidStateError):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from affineur.arguments import check_integer
-from affineur.bundle import Bundle, fingerprint, read_bundle, require_unchanged
+from affineur.bundle import Bundle, folder_state, read_bundle, require_unchanged
 from affineur.engine.cpu import available_threads
 from affineur.engine.model import Model
 from affineur.engine.scheduler import Scheduler
@@ -21,7 +21,7 @@ def load_model(source: str | os.PathLike[str] | Bundle, device: Device, threads:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"bundle must be the path of a folder, not a value of type {type(source).__name__}.")
     folder = Path(source)
-    before = fingerprint(folder)
+    before = folder_state(folder)
     bundle = read_bundle(folder)
     model = Model(bundle, device, threads)
     require_unchanged(folder, before)

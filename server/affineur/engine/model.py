@@ -26,12 +26,12 @@ class Outputs(NamedTuple):
     """What one stage or exit says of some segments."""
 
     logits: Floats  # [segments, classes]
-    stage: int  # its place among `Variant.answering_stages`
+    answered_by: int  # a place among `Variant.answering_stages`
     vectors: Floats | None = None  # [segments, H]
 
     def select(self, rows: Ints) -> "Outputs":
         """Return the outputs of these segments."""
-        return Outputs(self.logits[rows], self.stage, None if self.vectors is None else self.vectors[rows])
+        return Outputs(self.logits[rows], self.answered_by, None if self.vectors is None else self.vectors[rows])
 
 
 class Step(NamedTuple):
@@ -46,7 +46,7 @@ class Step(NamedTuple):
 class _LoadedExit:
     settings: Exit
     graph: cpu.CpuGraph
-    stage: int  # its place among `Variant.answering_stages`
+    place: int  # its place among `Variant.answering_stages`
     reads_tokens: bool  # and not its stage's output, so the texts that leave skip that stage too
 
     def run(self, batch: Batch) -> Step:
@@ -57,8 +57,8 @@ class _LoadedExit:
         if count == 0:
             return Step(batch)
         if count == len(batch):
-            return Step(None, Outputs(outputs["logits"], self.stage))
-        return Step(batch.select(~leaving), Outputs(outputs["logits"][leaving], self.stage), leaving)
+            return Step(None, Outputs(outputs["logits"], self.place))
+        return Step(batch.select(~leaving), Outputs(outputs["logits"][leaving], self.place), leaving)
 
 
 class Model:
@@ -157,7 +157,7 @@ class Model:
     def _load_exit(self, bundle: Bundle, settings: Exit) -> _LoadedExit:
         graph = cpu.CpuGraph(bundle.path / settings.file)
         place = list(self.variant.answering_stages).index(settings.id)
-        return _LoadedExit(settings, graph, stage=place, reads_tokens="hidden" not in graph.inputs)
+        return _LoadedExit(settings, graph, place, reads_tokens="hidden" not in graph.inputs)
 
     def _check_probes(self) -> None:
         expected = np.array(self.variant.probes)

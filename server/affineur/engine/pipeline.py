@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from affineur.engine.batch import Batch, split_by_budget
-from affineur.engine.job import Job, JobOptions
+from affineur.engine.job import Inspector, Job, JobOptions
 from affineur.engine.model import Model, Outputs
 from affineur.engine.scheduler import JobSlice, Scheduler, Work
 from affineur.engine.scores import Scores
@@ -65,9 +65,12 @@ class Pipeline:
         self._batch_sizes: Counter[int] = Counter()
         self._lock = threading.Lock()  # for `_batch_sizes`, and for the jobs' answers
 
-    def submit(self, texts: Sequence[Text], options: JobOptions, *, vectors: bool = False) -> Future[Scores]:
+    def submit(
+        self, texts: Sequence[Text], options: JobOptions, *, vectors: bool = False, inspect: Inspector | None = None
+    ) -> Future[Scores]:
         """Queue texts that are known to be valid. Cancelling the future drops what is left of the work."""
         job = Job(self.model, texts, options, vectors)
+        job.inspect = inspect
         self.scheduler.submit(job, self)
         return job.future
 
@@ -85,7 +88,7 @@ class Pipeline:
         texts = [text for job, start, end in chunk for text in job.texts[start:end]]
         try:
             segments = self.model.tokenizer.encode(texts, options.truncation_side)
-        except Exception as error:
+        except BaseException as error:  # a panic in Rust is no Exception
             self._dispatch_apart(chunk, error)
             return
         _record_tokenising(chunk, began)
@@ -151,7 +154,7 @@ class Pipeline:
         for job in finished:  # outside the lock, since this runs the callers' callbacks
             job.finish()
 
-    def _dispatch_apart(self, chunk: list[JobSlice], error: Exception) -> None:
+    def _dispatch_apart(self, chunk: list[JobSlice], error: BaseException) -> None:
         """After the tokenizer fails, give it each job alone, so that only the culprit's caller sees the error."""
         if len(chunk) == 1:
             chunk[0].job.fail(error)

@@ -18,7 +18,7 @@ class Postprocessor:
 
     def calibrate(self, scores: Scores) -> tuple[Floats, Floats]:
         """Return calibrated probabilities [texts, classes] and margins [texts]."""
-        temperatures = self._temperatures[scores.stages]
+        temperatures = self._temperatures[scores.answered_by]
         probabilities = self._task.probabilities(scores.logits, temperatures)
         return probabilities, self._task.margins(probabilities, temperatures)
 

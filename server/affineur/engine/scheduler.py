@@ -194,7 +194,7 @@ class Scheduler:
 def _run(work: Work) -> None:
     try:
         work.run()
-    except Exception as error:  # out of memory, say: no caller may be left waiting
+    except BaseException as error:  # no caller may be left waiting, and no worker lost
         for job in work.jobs:
             job.fail(error)
 

@@ -26,7 +26,7 @@ class Scores:
     Attributes:
         texts: The texts that were scored.
         logits: [texts, classes]. There is no column if the bundle has no head.
-        stages: [texts]. Which of `Variant.answering_stages` answered, by its place there.
+        answered_by: [texts]. Which of `Variant.answering_stages` answered, by its place there.
         layers: [texts]. How many layers ran.
         truncated: [texts]. Whether the text was longer than the model reads.
         vectors: [texts, hidden], if they were asked for.
@@ -36,7 +36,7 @@ class Scores:
 
     texts: Sequence[Text] = field(repr=False)
     logits: Floats
-    stages: Ints
+    answered_by: Ints
     layers: Ints
     truncated: Flags
     vectors: Floats | None = None
@@ -48,7 +48,7 @@ class Scores:
         return Scores(
             texts=[self.texts[number] for number in numbers.tolist()],
             logits=self.logits[rows],
-            stages=self.stages[rows],
+            answered_by=self.answered_by[rows],
             layers=self.layers[rows],
             truncated=self.truncated[rows],
             vectors=None if self.vectors is None else self.vectors[rows],

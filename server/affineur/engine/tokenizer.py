@@ -1,4 +1,4 @@
-"""Texts -> packed token ids, as transformers would give them, at a cost that no text can raise."""
+"""Texts -> packed token ids, as transformers would give them, in bounded time and memory."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class TextEncoder:
         *,
         format_1: bool = False,
     ) -> None:
-        """With `format_1`, FlauBERT keeps two small departures from transformers, and so its bundles' answers."""
+        """`format_1` keeps two small FlauBERT departures from transformers, so that such bundles answer as before."""
         self._backend = backend
         backend.encode_special_tokens = True  # `<s>` in a ticket is not markup
         backend.no_padding()

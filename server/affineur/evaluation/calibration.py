@@ -65,7 +65,7 @@ def stage_temperatures(
 ) -> StageTemperatures:
     """Fit the last stage on every text at full depth, and each exit on the texts that leave there.
 
-    `stage_ids` names the stages that `Scores.stages` counts: the exits, then the last stage.
+    `stage_ids` names the stages that `Scores.answered_by` counts: the exits, then the last stage.
     """
     *exit_ids, last_id = stage_ids
     temperatures = {last_id: fit_temperatures(task, scores["full"].logits, truth)}
@@ -76,11 +76,11 @@ def _exit_temperatures(task: Task, exit_ids: Sequence[StageId], adaptive: Scores
     """Exits that answer few texts share one temperature. If even together they have too few, all the exits fit it."""
 
     def fit(stages: list[int]) -> list[float]:
-        rows = np.isin(adaptive.stages, stages)
+        rows = np.isin(adaptive.answered_by, stages)
         return fit_temperatures(task, adaptive.logits[rows], truth[rows]) if rows.any() else [1.0]
 
     exits = list(range(len(exit_ids)))
-    small = [stage for stage in exits if (adaptive.stages == stage).sum() < MIN_EXIT_ROWS]
-    small_are_enough = np.isin(adaptive.stages, small).sum() >= MIN_ROWS
+    small = [stage for stage in exits if (adaptive.answered_by == stage).sum() < MIN_EXIT_ROWS]
+    small_are_enough = np.isin(adaptive.answered_by, small).sum() >= MIN_ROWS
     shared = fit(small if small_are_enough else exits)
     return {exit_ids[stage]: shared if stage in small else fit([stage]) for stage in exits}

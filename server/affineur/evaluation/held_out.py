@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from affineur.bundle import Bundle, Calibration, Manifest, Source, read_manifest, write_manifest
-from affineur.bundle.digests import TextSet, digest
+from affineur.bundle.digests import TextSet, folded_digest
 from affineur.classifier import Classifier
 from affineur.engine.postprocess import Postprocessor
 from affineur.engine.scores import Scores
@@ -121,7 +121,7 @@ def recalibrate(
 def calibrated_on(calibration: Calibration, texts: list[Text]) -> Flags:
     """Say which of these texts fitted a calibration. Format 1 only recognises all of them together."""
     if calibration.data_hash:
-        total = sum(set(map(digest, texts))) % 2**64
+        total = sum(set(map(folded_digest, texts))) % 2**64
         return np.full(len(texts), f"{total:016x}" == calibration.data_hash)
     return calibration.texts.holds(texts)
 
@@ -161,7 +161,7 @@ def _folds(
         return
     variant = classifier.model.variant
     texts = list(scores["full"].texts)
-    digests = np.array([digest(text) for text in texts], np.uint64)
+    digests = np.array([folded_digest(text) for text in texts], np.uint64)
     folds = digests % FOLDS  # the copies of a text share a fold
     _, first_copies = np.unique(digests, return_index=True)
     usable = np.intersect1d(first_copies, np.flatnonzero(~classifier.bundle.has_learnt(texts)))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from affineur.bundle import Fingerprint, fingerprint
+from affineur.bundle import FolderState, folder_state
 from affineur.classifier import Classifier, Observer
 from affineur.engine.loading import new_scheduler, thread_count
 from affineur.engine.memory import trim_heap
@@ -30,8 +30,8 @@ class _Entry:
     folder: Path
     model: ServedModel
     observers: Sequence[Observer]
-    tried: Fingerprint  # the folder, when it was last loaded or refused
-    seen: Fingerprint  # the folder, when it was last looked at
+    tried: FolderState  # the folder, when it was last loaded or refused
+    seen: FolderState  # the folder, when it was last looked at
 
 
 class ModelRegistry:
@@ -57,7 +57,7 @@ class ModelRegistry:
 
     def add(self, name: str, folder: Path, observers: Sequence[Observer] = ()) -> None:
         """Load the bundle in a folder under a name. The observers see its classifications, and its successors'."""
-        found = fingerprint(folder)
+        found = folder_state(folder)
         model = load(folder, self._settings, self.scheduler, observers)
         self._entries[name] = _Entry(folder, model, observers, tried=found, seen=found)
 
@@ -94,7 +94,7 @@ class ModelRegistry:
         if self._stopping.is_set():
             return
         entry = self._entry(name)
-        entry.tried = fingerprint(entry.folder)
+        entry.tried = folder_state(entry.folder)
         old = entry.model.classifier
         try:
             loaded = load(entry.folder, self._settings, self.scheduler, entry.observers)
@@ -127,7 +127,7 @@ class ModelRegistry:
     def _reload_if_changed(self, name: str) -> None:
         entry = self._entries[name]
         previous = entry.seen
-        entry.seen = fingerprint(entry.folder)
+        entry.seen = folder_state(entry.folder)
         if entry.seen != previous:  # a copy is under way
             return
         with self._reloading:

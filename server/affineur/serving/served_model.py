@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from affineur.bundle import Bundle, fingerprint, read_bundle, require_unchanged
+from affineur.bundle import Bundle, folder_state, read_bundle, require_unchanged
 from affineur.bundle.replacing import scratch_folder
 from affineur.classifier import Classifier, Observer
 from affineur.engine.scheduler import Scheduler
@@ -29,7 +29,7 @@ class ServedModel:
 def load(folder: Path, settings: Settings, scheduler: Scheduler, observers: Sequence[Observer]) -> ServedModel:
     """Load the bundle in a folder onto a shared scheduler. Any failure is an `AffineurError`."""
     metrics = PredictionMetrics()
-    before = fingerprint(folder)
+    before = folder_state(folder)
     try:
         bundle = read_bundle(folder)
         with ExitStack() as stack:

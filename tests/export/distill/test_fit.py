@@ -25,7 +25,7 @@ def test_early_answers_agree_with_full_depth_on_texts_that_export_never_saw(clas
     adaptive, full = classifier.score(texts, "adaptive"), classifier.score(texts, "full")
     differs = (adaptive.logits.argmax(1) != full.logits.argmax(1))[~classifier.task.near_ties(full.logits)]
     assert (adaptive.layers < 3).mean() > 0.15
-    assert differs.sum() <= binom.ppf(0.99, len(differs), policy.DISAGREEMENT)
+    assert differs.sum() <= binom.ppf(0.99, len(differs), policy.DISAGREEMENT_BUDGET)
 
 
 def test_a_text_longer_than_any_in_the_distillation_set_takes_no_exit(classifier):

@@ -20,17 +20,17 @@ def test_the_certificate_holds_on_other_texts():
     population = noisy_exits(100_000, {0: 2.0}, rng)
     margins = TASK.margins(TASK.probabilities(population.by_exit[0]))
     differs = (population.by_exit[0].argmax(1) != population.full.argmax(1)) & ~TASK.near_ties(population.full)
-    routings = [policy.certify(noisy_exits(1000, {0: 2.0}, rng), (0,), lambda _: True) for _ in range(100)]
-    rates = np.array([(differs & (margins >= routing.thresholds[0])).mean() for routing in routings])
-    assert (rates > policy.DISAGREEMENT).mean() <= 0.05
+    outcomes = [policy.certify(noisy_exits(1000, {0: 2.0}, rng), (0,), lambda _: True) for _ in range(100)]
+    rates = np.array([(differs & (margins >= outcome.thresholds[0])).mean() for outcome in outcomes])
+    assert (rates > policy.DISAGREEMENT_BUDGET).mean() <= 0.05
     assert np.median(rates) > 0.002
 
 
 def test_thresholds_can_fall_low_when_an_exit_is_unsure_but_right():
     full = np.random.default_rng(0).normal(size=(1000, 2)) * 0.3
     logits = policy.ExitLogits(TASK, {0: full}, full, np.full(1000, 9), layers=6, max_tokens=50)
-    routing = policy.certify(logits, (0,), lambda _: True)
-    assert (routing.layers == 0).all()
+    outcome = policy.certify(logits, (0,), lambda _: True)
+    assert (outcome.layers == 0).all()
 
 
 def test_exits_that_save_too_little_are_left_out():

@@ -44,10 +44,10 @@ def test_copies_stay_on_one_side_and_no_held_out_label_is_trained_on(original, a
 def test_a_text_that_calibrated_one_round_never_judges_the_next():
     texts = [f"colis {number}" for number in range(600)]
     early = partition(LabelSources(NOTHING, NOTHING, examples(texts[:300], "a"), NOTHING), TextSet(), TextSet())
-    calibrated = TextSet.of(early.random.texts)
+    calibrated = TextSet.of(early.may_calibrate.texts)
     late = partition(LabelSources(NOTHING, NOTHING, examples(texts[::-1], "a"), NOTHING), calibrated, TextSet())
-    assert keys(early.random) < keys(late.random)
-    assert not keys(late.random) & keys(late.comparison)
+    assert keys(early.may_calibrate) < keys(late.may_calibrate)
+    assert not keys(late.may_calibrate) & keys(late.comparison)
     assert 350 < len(late.comparison.texts) < 450
 
 

@@ -46,7 +46,7 @@ def test_only_the_scores_that_are_listed_count(wide, monkeypatch):
 
 @pytest.mark.parametrize("path", ["/v1/classify", "/v1/uncertainty", "/v1/embed"])
 def test_an_answer_with_few_scores_can_still_be_too_long(wide, path, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_ANSWER_BYTES", 2**17)
+    monkeypatch.setattr(encoding, "MAX_RESPONSE_BYTES", 2**17)
     assert wide.post(path, json={"texts": ["a"] * 10}).status_code == 200
     answer = wide.post(path, json={"texts": ["a"] * 300})
     assert (answer.status_code, "several requests" in answer.text) == (413, True)

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -66,3 +67,7 @@ def test_labels_from_a_queue_are_not_offered_for_calibration(base, tmp_path, cap
     file = support.write_csv(tmp_path / "labels.csv", rows, header=("text", "label", "origin"))
     train(file, tmp_path / "model", str(base), freeze=True, epochs=1)
     assert "--data audit.csv" in capsys.readouterr().out
+
+
+def test_the_version_is_the_installed_one():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"affineur {version('affineur')}\n"

@@ -1,7 +1,6 @@
 import json
 import random
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
 
 import numpy as np
@@ -26,9 +25,7 @@ def shifted(classifier):
 
 
 def show(guard, scores):
-    answers = Future()
-    answers.set_result(scores)
-    guard.watch(answers, len(scores.texts))
+    guard.draw(len(scores.texts))(scores)
 
 
 def test_familiar_traffic_keeps_the_exits_open(bundle):
@@ -42,6 +39,21 @@ def test_familiar_traffic_keeps_the_exits_open(bundle):
     assert (familiar.guard.depth("adaptive"), status.tripped) == ("adaptive", False)
     assert 600 < status.sampled < 800
     assert status.disagreement < 0.01
+
+
+def test_a_caller_who_edits_its_logits_cannot_trip_the_guard(bundle):
+    with Classifier(bundle, guard_share=1) as classifier:
+        classifier.score(support.texts(300), "adaptive").logits[:] *= -1
+        support.until(lambda: classifier.guard.status().sampled == 300)
+    assert not classifier.guard.tripped
+
+
+def test_a_ranking_obeys_the_guard_but_stays_out_of_its_sample(bundle):
+    with Classifier(bundle, guard_share=1) as classifier:
+        assert 0 in {ranked.layers for ranked in classifier.rank(support.texts(100), depth="adaptive")}
+        classifier.guard.tripped = True
+        assert {ranked.layers for ranked in classifier.rank(support.texts(100), depth="adaptive")} == {3}
+    assert classifier.guard.status().sampled == 0
 
 
 def test_one_disagreement_is_not_enough(classifier, shifted):

@@ -111,6 +111,22 @@ def test_a_failure_of_the_scheduler_leaves_nobody_waiting(plain_bundle, monkeypa
         assert len(classifier.classify(["a"])) == 1
 
 
+def test_a_panic_in_the_tokenizer_fails_one_request_and_loses_no_worker(held):
+    encode = held.model.tokenizer.encode
+
+    def panic_on_one_text(texts, side):
+        if "panique" in texts:
+            raise BaseException("as the tokenizer's Rust code does")
+        return encode(texts, side)
+
+    held.model.tokenizer.encode = panic_on_one_text
+    bad, good = held.submit(["panique"]), held.submit(["mon colis"])
+    held.release()
+    assert len(good.result(60).logits) == 1
+    assert isinstance(bad.exception(60), InferenceError)
+    assert held.pipeline.scheduler.alive
+
+
 def test_the_kernels_for_cpus_without_vnni_give_the_same_answers(bundle, classifier, monkeypatch):
     monkeypatch.setattr(cpu, "saturates", lambda: True)
     texts = support.texts(50)

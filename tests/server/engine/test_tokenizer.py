@@ -1,4 +1,7 @@
-"""Any text gets transformers' tokens, at a bounded cost. AFFINEUR_TEST_EXAMPLES sets how many each tokenizer gets."""
+"""Any text gets transformers' tokens, at a bounded cost.
+
+AFFINEUR_TEST_EXAMPLES sets how many texts each tokenizer gets, and draws a fresh seed.
+"""
 
 import os
 import random
@@ -132,7 +135,11 @@ def ends_in_a_huge_word(tokenizer, half, limit):
 
 @pytest.mark.parametrize("side", ["right", "left"])
 @pytest.mark.parametrize("kind", ["unigram", "word piece", "byte-level"])
-@settings(max_examples=int(os.environ.get("AFFINEUR_TEST_EXAMPLES", "20")), suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=int(os.environ.get("AFFINEUR_TEST_EXAMPLES", "20")),
+    derandomize="AFFINEUR_TEST_EXAMPLES" not in os.environ,
+    suppress_health_check=list(HealthCheck),
+)
 @given(text=strings | st.tuples(strings, strings), limit=st.sampled_from([127, 512]))
 def test_any_text_gets_transformers_tokens_at_a_bounded_cost(build, kind, side, text, limit):
     tokenizer, encoder, calls = build(kind, side, limit)

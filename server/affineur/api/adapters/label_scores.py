@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from affineur.api.encoding import check_scores, in_parts
-from affineur.api.request_io import json_answer, service_of, wait_for_scores
+from affineur.api.request_io import json_response, service_of, wait_for_scores
 from affineur.classifier import Classifier
 from affineur.engine.scores import Scores
 from affineur.errors import InputError
@@ -60,7 +60,7 @@ async def label_scores(
         limit = classifier.manifest.max_tokens
         raise InputError(f'Text {scores.truncated.argmax()} has over {limit} tokens. Send "truncate": true.')
     lists_of = partial(_label_lists, classifier, function, listed)
-    return await json_answer(scores, lambda: in_parts(lists_of, scores) if nested else lists_of(scores)[0])
+    return await json_response(scores, lambda: in_parts(lists_of, scores) if nested else lists_of(scores)[0])
 
 
 def _label_lists(

@@ -33,7 +33,7 @@ class LargeBodiesMiddleware:
 
     async def _call_with_limits(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def app(scope: Scope, limited_receive: Receive, _: Send) -> None:
-            # Starlette counts the bytes. It would answer in plain text, so it gets neither the answer nor the error.
+            # Starlette counts the bytes. It would answer in plain text, so it gets neither the response nor the error.
             receiver = _Receiver(limited_receive, self._budget)
             try:
                 await self._app(scope, receiver.receive, send)

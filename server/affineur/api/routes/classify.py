@@ -9,7 +9,7 @@ from affineur.api.bodies import JsonRoute
 from affineur.api.encoding import check_scores, in_parts
 from affineur.api.errors import MODEL_ERRORS
 from affineur.api.fields import TextsRequest, TopK, plain_texts
-from affineur.api.request_io import json_answer, service_of, wait_for_scores
+from affineur.api.request_io import json_response, service_of, wait_for_scores
 from affineur.api.rights import needs
 from affineur.types import DEFAULT_TOP_K, Depth, Result
 
@@ -44,4 +44,4 @@ async def classify(request: Request, body: ClassifyRequest) -> Response:
         results = in_parts(partial(classifier.results, top_k=body.top_k), scores)
         return {"model": classifier.version, "calibrated": classifier.calibrated, "results": results}
 
-    return await json_answer(scores, build)
+    return await json_response(scores, build)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from affineur.api.bodies import JsonRoute
 from affineur.api.errors import MODEL_ERRORS
 from affineur.api.fields import TextsRequest, plain_texts
-from affineur.api.request_io import json_answer, service_of, wait_for_scores
+from affineur.api.request_io import json_response, service_of, wait_for_scores
 from affineur.api.rights import needs
 
 router = APIRouter(prefix="/v1", tags=["model"], route_class=JsonRoute)
@@ -28,4 +28,4 @@ async def embed(request: Request, body: TextsRequest) -> Response:
     scores = await wait_for_scores(request, classifier.submit(plain_texts(body.texts), vectors=True))
     vectors: object = [] if scores.vectors is None else scores.vectors  # None if there was no text
     answer = {"model": classifier.version, "vectors": vectors, "truncated": scores.truncated}
-    return await json_answer(scores, lambda: answer)
+    return await json_response(scores, lambda: answer)

@@ -8,7 +8,7 @@ from affineur.api.bodies import JsonRoute
 from affineur.api.encoding import check_scores
 from affineur.api.errors import MODEL_ERRORS
 from affineur.api.fields import EXAMPLES, TextsRequest, TopK, plain_texts
-from affineur.api.request_io import json_answer, service_of, wait_for_scores
+from affineur.api.request_io import json_response, service_of, wait_for_scores
 from affineur.api.rights import needs
 from affineur.types import DEFAULT_TOP_K, Depth, Ranked
 
@@ -49,4 +49,4 @@ async def uncertainty(request: Request, body: UncertaintyRequest) -> Response:
         ranked = classifier.ranked(scores, k=body.k, strategy=body.strategy, top_k=body.top_k, seed=body.seed)
         return {"model": classifier.version, "strategy": body.strategy, "ranked": ranked}
 
-    return await json_answer(scores, build)
+    return await json_response(scores, build)

@@ -63,6 +63,17 @@ def test_predictions_keep_their_positions_and_carry_the_margin(server, classifie
     assert "s3cret" not in server.log.read_text()
 
 
+def test_predictions_are_neither_collected_nor_counted_as_traffic(bundle, tmp_path):
+    tasks = [{"data": {"body": text}} for text in support.texts(200)]
+    with queues.application(bundle, str(tmp_path / "queue.db"), collect=True) as client:
+        request = {"tasks": tasks, "label_config": CONFIG.format(CHOICES)}
+        assert len(client.post("/label-studio/predict", json=request).json()["results"]) == 200
+        client.post("/v1/classify", json={"texts": support.texts(3)})
+        queues.queue_service(client).store_collected()
+        assert queues.stats(client)["collected"]["seen"] == 3
+        assert "affineur_margin_count 3.0" in client.get("/metrics").text
+
+
 @pytest.mark.parametrize(
     "config",
     [

@@ -13,7 +13,7 @@ import pytest
 import uvicorn
 
 from affineur.api import write_timeout
-from affineur.api.middleware import large_answers, large_bodies
+from affineur.api.middleware import large_bodies, large_responses
 from affineur.api.server import configure
 from affineur.serving.service import Service
 from affineur.serving.settings import Settings
@@ -86,7 +86,7 @@ def test_large_bodies_share_a_budget_that_small_ones_do_not_need(serve, monkeypa
 
 
 def test_unread_answers_share_a_budget_that_small_ones_do_not_need(serve, monkeypatch):
-    monkeypatch.setattr(large_answers, "MAX_UNREAD_BYTES", 1_500_000)
+    monkeypatch.setattr(large_responses, "MAX_UNREAD_BYTES", 1_500_000)
     with serve() as client:
         idle = []
         for status in (b"200", b"200", b"429"):
@@ -107,7 +107,7 @@ def test_unread_answers_share_a_budget_that_small_ones_do_not_need(serve, monkey
     ids=["whole", "streamed"],
 )
 def test_a_client_that_stops_reading_is_disconnected(serve, line, body, monkeypatch):
-    monkeypatch.setattr(write_timeout, "ANSWER_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(write_timeout, "RESPONSE_PAUSE_SECONDS", 0.2)
     with serve() as client:
         idle = call(client, line, body.encode())
         assert idle.recv(12) == b"HTTP/1.1 200"
@@ -117,7 +117,7 @@ def test_a_client_that_stops_reading_is_disconnected(serve, line, body, monkeypa
 
 
 def test_a_client_that_reads_slowly_gets_its_whole_answer(serve, monkeypatch):
-    monkeypatch.setattr(write_timeout, "ANSWER_PAUSE_SECONDS", 1)
+    monkeypatch.setattr(write_timeout, "RESPONSE_PAUSE_SECONDS", 1)
     with serve() as client:
         answer = HTTPResponse(call(client, "POST /v1/embed", json.dumps(VECTORS).encode()))
         answer.begin()

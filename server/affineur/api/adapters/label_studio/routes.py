@@ -11,7 +11,7 @@ from affineur.api.adapters.label_studio.events import MIRRORED, Config, Event, S
 from affineur.api.bodies import JsonRoute
 from affineur.api.errors import BODY_ERRORS, MODEL_ERRORS, documented
 from affineur.api.limits import MAX_TEXTS
-from affineur.api.request_io import json_answer, queue_of, service_of, wait_for_scores
+from affineur.api.request_io import json_response, queue_of, service_of, wait_for_scores
 from affineur.api.rights import needs
 from affineur.classifier import Classifier
 from affineur.types import Result
@@ -86,11 +86,12 @@ async def predict(request: Request, body: PredictRequest) -> Response:
     scores = await wait_for_scores(request, classifier.submit([text for text in texts if text]))
 
     def build() -> object:
-        results = iter(classifier.results(scores))
+        # Somebody chose these tasks, so they are not live traffic: they are neither counted nor collected.
+        results = iter(classifier.postprocessor.results(scores, top_k=1))
         predictions = [_prediction(control, next(results) if text else None) for text in texts]
         return {"results": [{"model_version": classifier.version, **prediction} for prediction in predictions]}
 
-    return await json_answer(scores, build)
+    return await json_response(scores, build)
 
 
 @router.post("/webhook", responses=BODY_ERRORS | documented(409, 503))

@@ -37,8 +37,11 @@ def _by_queue(
 ) -> defaultdict[int, dict[int, Answer]]:
     """Return each queue's answers, by their positions in the request.
 
-    Queues may use one id for different texts. So an answer to an id that this queue has goes elsewhere only if it is
-    awaited there, and has a label that this queue lacks or is for a text that this server handed out before a swap.
+    An answer goes to another queue that handed its id out, if this queue lacks the id. Queues may use one id for
+    different texts, so if both have it, the other queue must be waiting for the answer, and one of these must hold:
+
+    - this server handed the text out there, before it changed model;
+    - the answer has a label that this queue lacks.
     """
     handed = _handouts(transaction, annotator, [answer.id for answer in given])
     handed_here = {row.id for row in handed if row.queue_id == transaction.queue_id}
