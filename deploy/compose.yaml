@@ -7,6 +7,11 @@ services:
       replicas: 2
     environment:
       AFFINEUR_API_KEY: ${AFFINEUR_API_KEY:?make one with openssl rand -hex 24}
+      # Keys with fewer rights. An empty one counts as not given, and opens nothing.
+      AFFINEUR_CLASSIFY_KEY: ${AFFINEUR_CLASSIFY_KEY:-}
+      AFFINEUR_ANNOTATE_KEY: ${AFFINEUR_ANNOTATE_KEY:-}
+      AFFINEUR_ADMIN_KEY: ${AFFINEUR_ADMIN_KEY:-}
+      AFFINEUR_COLLECT: ${AFFINEUR_COLLECT:-false}
       AFFINEUR_BUNDLE: /models/${BUNDLE:-bundle}
       AFFINEUR_DB: postgresql://affineur:${POSTGRES_PASSWORD:?make one with openssl rand -hex 24}@postgres/affineur
     volumes:

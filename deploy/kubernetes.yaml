@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: affineur
-          image: affineur:0.1.0
+          image: affineur:local  # replace with the image that you pushed to your registry
           ports:
             - {name: http, containerPort: 8000}
           envFrom:

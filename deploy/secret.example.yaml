@@ -3,5 +3,10 @@ apiVersion: v1
 kind: Secret
 metadata: {name: affineur}
 stringData:
-  AFFINEUR_API_KEY: ""
+  # An empty key counts as not given, and opens nothing.
+  AFFINEUR_API_KEY: ""  # every right
+  AFFINEUR_CLASSIFY_KEY: ""
+  AFFINEUR_ANNOTATE_KEY: ""
+  AFFINEUR_ADMIN_KEY: ""
+  AFFINEUR_COLLECT: "false"  # "true" stores texts of live traffic in the queue
   AFFINEUR_DB: postgresql://USER:PASSWORD@HOST/DATABASE

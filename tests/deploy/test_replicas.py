@@ -53,6 +53,8 @@ def test_killing_a_replica_loses_no_label_and_leases_no_text_twice(plain_bundle,
         options = ("--db", db, "--api-key", "test-key", "--threads", 1)
         replicas = [stack.enter_context(support.serving(plain_bundle, *options, scratch=tmp_path)) for _ in range(2)]
         front = stack.enter_context(nginx([each.base_url.port for each in replicas], tmp_path))
+        assert front.get("/v1/model", headers={"X-Request-ID": "mine"}).headers["x-request-id"] == "mine"
+        assert len(front.get("/v1/model").headers["x-request-id"]) == 32  # nginx's own
         label = front.get("/v1/model").json()["labels"][0]
         leased = []
         acknowledged = []
