@@ -1,4 +1,4 @@
-"""The deployment files against their schemas, and the Dask recipe as docs/operations.md prints it."""
+"""The deployment files against their schemas, and the Dask recipe as docs/python.md prints it."""
 
 import os
 import re
@@ -8,7 +8,11 @@ import subprocess
 import kubernetes_validate
 import pytest
 import yaml
+from typer.main import get_command
 
+from affineur.cli import app
+from affineur.errors import InputError
+from affineur.serving.settings import Settings
 from tests import support
 
 DEPLOY = support.ROOT / "deploy"
@@ -33,6 +37,21 @@ def test_replicas_on_several_nodes_can_mount_the_models():
     assert claim["spec"]["accessModes"] == ["ReadOnlyMany"]
 
 
+def test_the_empty_keys_of_the_example_secret_open_nothing(monkeypatch):
+    for name, value in manifests()["Secret"]["stringData"].items():
+        monkeypatch.setenv(name, value)
+
+    def settings():
+        context = get_command(app).commands["serve"].make_context("serve", ["bundle", "--host", "0.0.0.0"])
+        return Settings(**context.params)
+
+    with pytest.raises(InputError, match="anyone on the network"):
+        settings()
+    monkeypatch.setenv("AFFINEUR_CLASSIFY_KEY", "k")
+    assert {option: list(keys) for option, keys in settings().keys.items()} == {"--classify-key": ["k"]}
+    assert settings().collect is False
+
+
 def test_compose_accepts_its_file():
     support.require(shutil.which("docker-compose"), "no docker-compose")
     env = os.environ | {"AFFINEUR_API_KEY": "k", "POSTGRES_PASSWORD": "p", "MODELS": "/models"}
@@ -43,7 +62,8 @@ def test_compose_accepts_its_file():
 def test_the_dask_recipe_gives_what_one_process_gives(bundle, classifier):
     from dask.distributed import Client
 
-    (recipe,) = re.findall(r"```python\n(.*?)```", (support.ROOT / "docs/operations.md").read_text(), re.DOTALL)
+    section = (support.ROOT / "docs/python.md").read_text().partition("## Dask")[2]
+    (recipe,) = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     names = {}
     exec(recipe, names)
     texts = support.texts(200)

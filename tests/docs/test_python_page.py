@@ -6,7 +6,7 @@ EXAMPLE = re.compile(r"```python\n(.*?)```\n\n```text\n(.*?)```", re.DOTALL)
 
 
 def test_the_examples_run_and_print_as_many_words_as_the_page_shows(bundle, tmp_path, monkeypatch, capsys):
-    page = (support.ROOT / "docs" / "python.md").read_text()
+    page = (support.ROOT / "docs" / "python.md").read_text().partition("## Dask")[0]  # tests/deploy runs that recipe
     examples = EXAMPLE.findall(page)
     assert len(examples) == page.count("```python") > 0
     (tmp_path / "bundle").symlink_to(bundle)

@@ -1,1 +1,1 @@
-"""From the queue's labels to a new bundle, which replaces the served one only if it is no worse."""
+"""From the queue's labels to a new bundle, which replaces the served one if it passes a comparison."""

@@ -22,7 +22,7 @@ class PromotionDecision:
 
 
 def decide_promotion(new: Performance, old: Performance, old_name: str, target_error: float) -> PromotionDecision:
-    """Compare two models on the same held-out rows: by accuracy, by the share that they automate, and by speed.
+    """Compare two models on the same comparison rows: by accuracy, by the share that they automate, and by speed.
 
     `old_name` is what the explanation calls the old model.
     """
@@ -33,7 +33,7 @@ def decide_promotion(new: Performance, old: Performance, old_name: str, target_e
     if old.texts_per_second:
         speed += f", {old.texts_per_second:,.0f} with {old_name}"
     figures = [
-        f"On {plural(rows, 'held-out row')}: {new.correct.mean():.1%} right with the new model, "
+        f"On {plural(rows, 'comparison row')}: {new.correct.mean():.1%} right with the new model, "
         f"{old.correct.mean():.1%} with {old_name} ({plural(gained, 'row')} gained, {lost:,} lost).",
         f"With {CONFIDENCE:.0%} confidence, accuracy changes by {100 * bound:+.1f} points at worst. "
         f"Promotion needs better than {-100 * ACCURACY_TOLERANCE:.0f}.",

@@ -19,7 +19,11 @@ DbOption = Annotated[
     typer.Option(envvar="AFFINEUR_DB", help="An SQLite file or a postgresql:// URL. Default: in your data folder."),
 ]
 QueueOption = Annotated[
-    str | None, typer.Option(envvar="AFFINEUR_QUEUE", help="The queue's name, where a database holds several tasks.")
+    str | None,
+    typer.Option(
+        envvar="AFFINEUR_QUEUE",
+        help="The queue's name. A database has one queue for each classification problem: a model and its successors.",
+    ),
 ]
 CapacityOption = Annotated[
     int | None,
@@ -122,7 +126,7 @@ def erase(
     db: DbOption = None,
     queue: QueueOption = None,
 ) -> None:
-    """Delete texts from every queue of the database, with their copies, vectors, labels and history."""
+    """Delete texts from every queue of the database, with their exact repeats, vectors, labels and history."""
     from affineur.annotation import offline
 
     if not ids and not text:

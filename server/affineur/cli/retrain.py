@@ -24,7 +24,7 @@ def retrain(
     ] = None,
     data: Annotated[Path | None, typer.Option(help="Labelled texts to compare on. Default: the audit labels.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Promote the new bundle whatever the comparison.")] = False,
-    rollback: Annotated[bool, typer.Option("--rollback", help="Put the previous bundle back instead.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last promotion instead.")] = False,
     freeze: Annotated[bool, typer.Option("--freeze", help="As for `train`.")] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="As for `train`.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="As for `train`.")] = 0,
@@ -38,7 +38,10 @@ def retrain(
     label_column: LabelColumnOption = None,
     encoding: EncodingOption = None,
 ) -> None:
-    """Train a new bundle with the queue's labels, and promote it if it is no worse than the current one."""
+    """Train a new bundle with the queue's labels, and promote it if it passes a comparison with the current one.
+
+    It may be up to 2 points less accurate, automate up to 5 points fewer texts, and be up to 1.5 times as slow.
+    """
     from affineur.bundle import read_bundle
     from affineur_export.retrain.store import BundleStore
 

@@ -19,7 +19,7 @@ def summarise(bundle: Bundle) -> str:
     if checks := variant.checks:
         lines += checks.decisions
         lines.append(
-            f"Same answer as the reference on {checks.agreement:.2%} of {plural(checks.texts, 'text')} "
+            f"Same answer as the checkpoint on {checks.agreement:.2%} of {plural(checks.texts, 'text')} "
             f"({checks.raw_agreement:.2%} counting near-ties); largest gap in a probability: {checks.largest_gap:.2g}."
         )
     if bundle.task.has_head:

@@ -64,9 +64,12 @@ def _uncertified(mistakes: Ints, starts: list[int], target_error: float) -> Revi
     """Explain a failed search, and estimate the labels that would let it pass if the error rate held."""
     count = min(starts, key=lambda start: (mistakes[start - 1] / start, -start))
     errors = int(mistakes[count - 1])
+    texts = plural(len(mistakes), "labelled text")
+    if count < len(mistakes):
+        texts = f"the {count:,} surest of {texts}"
     reason = (
         f"No threshold could be certified for a target error of {target_error:.1%}: "
-        f"the model made {plural(errors, 'mistake')} on the {count} surest of {len(mistakes)} labelled texts."
+        f"the model made {plural(errors, 'mistake')} on {texts}."
     )
     for factor in (1.5, 2, 3, 5, 10):
         if upper_bound(round(errors * factor), round(count * factor), 1 - RISK_PER_SEARCH) <= target_error:

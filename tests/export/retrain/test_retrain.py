@@ -152,7 +152,7 @@ def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
     test = support.write_csv(tmp_path / "test.csv", support.tickets()[1099:])
     refused = run("retrain", served, "--train", original, "--data", test, "--db", db, *QUICK)
     assert (refused.exit_code, read_bundle(served).version) == (1, before)
-    assert all(words in refused.stdout for words in ("On 303 held-out", "automates nothing", "texts a second"))
+    assert all(words in refused.stdout for words in ("On 303 comparison", "automates nothing", "texts a second"))
     assert "Found only 0 of the 200 labels" in refused.stderr
     assert (
         read_bundle(BundleStore(served).candidate).variant("cpu").calibration.texts.holds(support.texts(100)).sum()

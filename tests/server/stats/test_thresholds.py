@@ -24,6 +24,13 @@ def test_too_few_rows_make_no_promise_and_say_how_many_are_missing():
     assert review_threshold(np.ones(45), np.zeros(45, bool), 0.05).threshold == 1
 
 
+def test_the_reason_speaks_of_the_surest_texts_only_when_they_are_not_all():
+    margins = np.linspace(1, 0, 300)
+    every_other = np.arange(300) % 2 == 0
+    assert "on 300 labelled texts." in review_threshold(margins, every_other, 0.01).reason
+    assert "surest of 300 labelled texts." in review_threshold(margins, every_other, 0.05).reason
+
+
 def test_equal_margins_are_accepted_together_or_not_at_all():
     review = review_threshold(np.ones(1000), np.arange(1000) >= 800, 0.05)
     assert review.threshold is None

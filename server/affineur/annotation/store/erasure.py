@@ -19,12 +19,12 @@ CLOCK_STEP_SECONDS = 0.002  # SQLite rounds its time down to a millisecond, so a
 GENERATED_ID = re.compile(r"([0-9a-f]{32})(-\d+)?")  # made from a text's digest, so it names that text in any queue
 OTHER_COPIES = (
     "A labelled text also remains in any file written by `affineur queue export`, in the checkpoints trained on such "
-    "a file, and in a BUNDLE.retrain folder that Affineur 0.1.0 wrote. Models keep what they have learnt from it."
+    "a file, and possibly in an old BUNDLE.retrain folder. Models keep what they have learnt from it."
 )
 
 
 def erase(database: Database, queue_id: int | None, ids: Sequence[str], texts: Sequence[Text]) -> Erasure:
-    """Delete texts from every queue, with their copies, scores and answers.
+    """Delete texts from every queue, with their exact repeats, scores and answers.
 
     Queues may use one id for different texts. So `ids` are looked up in the queue `queue_id`. Without one they are
     looked up in all, and an id that names several texts erases none.

@@ -1,4 +1,4 @@
-"""Which queue a bundle or a command works on. A database holds one for each task."""
+"""Which queue a bundle or a command works on. A database holds one for each classification problem."""
 
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Calling the busiest route without FastAPI's router. docs/operations.md has the measurement that pays for this."""
+"""Calling the busiest route without FastAPI's router. docs/performance.md has the measurement that pays for this."""
 
 from collections.abc import Sequence
 
