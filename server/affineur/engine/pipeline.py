@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from affineur.engine.batch import Batch, split_by_budget
-from affineur.engine.job import Inspector, Job, JobOptions
+from affineur.engine.job import Inspector, Job, JobOptions, Priority
 from affineur.engine.model import Model, Outputs
 from affineur.engine.scheduler import JobSlice, Scheduler, Work
 from affineur.engine.scores import Scores
@@ -118,10 +118,12 @@ class Pipeline:
 
     def _run_stages(self, deadline: float, in_flight: InFlightBatch) -> None:
         """Carry a batch through the stages, until it is answered or something more urgent arrives."""
-        adaptive = in_flight.jobs[0].options.adaptive
+        options = in_flight.jobs[0].options
         while not all(job.future.done() for job in in_flight.owners()):
+            # Nobody waits for the guard, and its caller needs a core to build the results that it checks.
+            all_cores = self.scheduler.uncontended and options.priority is not Priority.GUARD
             try:
-                step = self.model.step(in_flight.batch, in_flight.stage, adaptive, self.scheduler.uncontended)
+                step = self.model.step(in_flight.batch, in_flight.stage, options.adaptive, all_cores)
             except Exception as error:
                 self._run_apart(deadline, in_flight, error)
                 return

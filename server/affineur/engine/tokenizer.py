@@ -151,9 +151,9 @@ class Tokenizer:
         encoded = self._encoder.encode(texts, truncation_side)
         lengths = np.fromiter(map(len, encoded.ids), np.int32, len(texts))
         tokens = np.empty((lengths.sum(), 3), np.int64)
-        tokens[:, 0] = list(chain.from_iterable(encoded.ids))
+        tokens[:, 0] = np.fromiter(chain.from_iterable(encoded.ids), np.int64, len(tokens))
         tokens[:, 1] = self._positions(tokens[:, 0], lengths)
-        tokens[:, 2] = list(chain.from_iterable(encoded.types))
+        tokens[:, 2] = np.fromiter(chain.from_iterable(encoded.types), np.int64, len(tokens))
         return Segments(Batch(lengths, tokens, pad_id=self._manifest.pad_id), np.array(encoded.truncated, bool))
 
     def _positions(self, ids: Ints, lengths: Ints) -> Ints:
