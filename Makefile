@@ -16,8 +16,9 @@ install: $(VENV)/with-export  ## Install what it takes to train, export and serv
 
 dev: $(VENV)/with-dev  ## Also install the benchmarks, the linters and what the tests need
 
-test: lint optimum  ## Run every check and every test
-	$(BIN)/pytest
+test:  ## Run every check and every test
+	$(MAKE) --jobs 2 lint optimum
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: dev  ## Check style, types and the layers
 	$(BIN)/ruff check .

@@ -1,9 +1,12 @@
 """Fixtures that every folder shares. Set AFFINEUR_TEST_CACHE to a folder to keep the models between runs."""
 
 import os
+import secrets
 from pathlib import Path
 
+import psycopg
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests import support
@@ -15,14 +18,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_postgresql_database():
+    """Give each of several test processes a database, since a queue's advisory lock covers all of one."""
+    url = os.environ.get("AFFINEUR_TEST_POSTGRESQL")
+    if not url or "PYTEST_XDIST_WORKER" not in os.environ:
+        yield
+        return
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        os.environ["AFFINEUR_TEST_POSTGRESQL"] = f"{url.rpartition('/')[0]}/{name}"
+        yield
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """Return `build(folder)`'s folder, building it only once."""
     root = Path(os.environ.get("AFFINEUR_TEST_CACHE") or tmp_path_factory.mktemp("models"))
 
     def once(name, build):
-        if not (root / name).exists():
-            build(root / name)
+        with FileLock(root / f"{name}.lock"):  # the processes of `make test` may share the cache
+            if not (root / name).exists():
+                build(root / name)
         return root / name
 
     return once

@@ -174,7 +174,8 @@ def test_closing_ends_the_wait_of_other_threads(db):
         database = Database(locate(db))
         holder.execute("LOCK TABLE texts")
         waiting = pool.submit(ask, database, "SELECT count(*) FROM texts")
-        support.until(lambda: holder.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        blocked = "SELECT 1 FROM pg_locks WHERE relation = 'texts'::regclass AND NOT granted"
+        support.until(lambda: holder.execute(blocked).fetchone())
         database.close()
         with pytest.raises(UnavailableError, match="stopping"):
             waiting.result()
