@@ -112,7 +112,7 @@ def test_reading_stays_a_few_chunks_ahead_of_writing(classifier, unseen, monkeyp
 
 def test_once_the_guard_trips_the_rest_of_the_file_runs_at_full_depth(bundle, unseen, monkeypatch):
     monkeypatch.setattr(streaming, "CHUNK_ROWS", 50)
-    monkeypatch.setattr(Guard, "watch", lambda guard, *_: setattr(guard, "tripped", True))
+    monkeypatch.setattr(Guard, "draw", lambda guard, *_: setattr(guard, "tripped", True))
     layers = [line["layers"] for line in classify(bundle, unseen, "--threads", 1)]
     assert min(layers[:50]) < 3
     assert set(layers[-100:]) == {3}

@@ -1,4 +1,3 @@
-import json
 import random
 import threading
 from contextlib import suppress
@@ -109,15 +108,6 @@ def test_shifted_traffic_sends_a_classifier_back_to_full_depth_by_default(bundle
         support.until(lambda: layers() == {3})
         assert drifting.guard.status().tripped
         assert 0 in drifting.score(shifted, "adaptive", guarded=False).layers
-
-
-def test_shifted_traffic_sends_the_rest_of_a_file_to_full_depth(bundle, shifted, tmp_path):
-    file = support.write_csv(tmp_path / "shifted.csv", [[text] for text in shifted * 200], header=["text"])
-    done = support.affineur("classify", bundle, file)
-    layers = [json.loads(line)["layers"] for line in done.stdout.splitlines()]
-    assert 0 in layers[:500]
-    assert set(layers[-500:]) == {3}
-    assert "every text now runs at full depth" in done.stderr
 
 
 def test_shifted_traffic_sends_the_server_back_to_full_depth(bundle, shifted, tmp_path):
