@@ -61,9 +61,13 @@ class OfflineQueue:
         with self._queue.writing() as transaction:
             return relabelling.relabel(transaction, change)
 
-    def examples(self, origin: Origin) -> Examples:
-        """Return the labelled texts of one origin, as a model learns them and under the labels' present names."""
-        return labels.examples(self._queue, origin)
+    def examples(self, origin: Origin, none_label: str | None = None) -> Examples:
+        """Return the labelled texts of one origin, as a model learns them and under the labels' present names.
+
+        In a single-label queue, the texts answered "none of these" come under `none_label`, or are left out without
+        one. In a multi-label queue they always come, with no label.
+        """
+        return labels.examples(self._queue, origin, none_label)
 
     def add_texts(self, texts: Iterable[Text]) -> Intake:
         """Add texts to the pool, under ids made from them. A server scores them later."""

@@ -85,15 +85,19 @@ def labelled(queue: Queue, origin: Origin | None = None) -> Iterator[list[Labell
         yield [_as_labelled(row, names, multi_label) for row in rows if origin in (None, row.origin)]
 
 
-def examples(queue: Queue, origin: Origin) -> Examples:
-    """Return the labels of one origin as a model learns them, so without single-label texts that no label fits."""
+def examples(queue: Queue, origin: Origin, none_label: str | None = None) -> Examples:
+    """Return the labels of one origin as a model learns them.
+
+    A single-label text that no label fits is left out, unless there is a `none_label` to give it.
+    """
     example_texts: list[Text] = []
     example_labels = []
     for page in labelled(queue, origin):
         for row in page:
-            if row.label is not None:
+            label = none_label if row.label is None else row.label
+            if label is not None:
                 example_texts.append(row.text if row.text_pair is None else (row.text, row.text_pair))
-                example_labels.append((row.label,) if isinstance(row.label, str) else tuple(row.label))
+                example_labels.append((label,) if isinstance(label, str) else tuple(label))
     return Examples(example_texts, example_labels, Columns())
 
 
