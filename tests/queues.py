@@ -21,7 +21,7 @@ from affineur.types import Result
 from tests import support
 
 KINDS = ("sqlite", "postgresql")
-FLAGGED = Result("a", 0.5, 0, True, False, 1, [], None)
+FLAGGED = Result("a", 0.5, 0, True, ["ambiguous"], False, 1, [], None)
 
 
 @contextmanager

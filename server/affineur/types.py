@@ -15,6 +15,7 @@ Depth = Literal["adaptive", "full"]
 Device = Literal["cpu", "cuda"]
 LogFormat = Literal["auto", "json", "text"]
 Precision = Literal["fp32", "int8", "fp16"]
+ReviewReason = Literal["ambiguous", "unfamiliar", "sensitive", "uncertified"]
 TaskName = Literal["single-label", "multi-label", "embedding"]
 TruncationSide = Literal["right", "left"]
 """The end of a long text that is cut off."""
@@ -71,6 +72,9 @@ class Result:
         probability: That label's calibrated probability.
         margin: How clear the decision is, from 0 (ambiguous) to 1.
         needs_review: Whether a person should check the label before anybody acts on it.
+        review_reasons: Why it needs review, and empty if it does not. `ambiguous`: its margin is too narrow.
+            `unfamiliar`: it is unlike the texts that the model learnt from. `sensitive`: it may have a label that is
+            never automated. `uncertified`: the bundle has no review threshold.
         truncated: Whether the text was longer than the model reads.
         layers: How many of the encoder's layers ran before the answer. It is 0 if the student answered.
         top: The likeliest labels, in order.
@@ -81,6 +85,7 @@ class Result:
     probability: float
     margin: float
     needs_review: bool
+    review_reasons: list[ReviewReason]
     truncated: bool
     layers: int
     top: list[Candidate]

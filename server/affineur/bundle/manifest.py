@@ -94,11 +94,21 @@ class Source(Record):
     columns: Columns
 
 
+class Sensitive(Record):
+    """Labels that are never automated. A text is also flagged if their summed probability reaches the threshold."""
+
+    labels: list[str]
+    thresholds: dict[Depth, float] = {}  # empty until the bundle is calibrated
+
+
 class Calibration(Record):
     """What turns logits into probabilities that can be trusted, and into `needs_review`."""
 
     temperatures: dict[StageId, list[float]] = {}  # one value, or one for each label of a multi-label task
     review: dict[Depth, Review]
+    novelty_threshold: float | None = added(None)  # a text whose novelty is above it is unfamiliar
+    none_label: str | None = added(None)  # marks the off-topic rows of labelled files
+    sensitive: Sensitive | None = added(None)
     target_error: float = DEFAULT_TARGET_ERROR
     rows: int = 0
     texts: TextSet = added(TextSet())  # that fitted it
@@ -163,6 +173,7 @@ class Manifest(Record):
     task: TaskName
     labels: list[str]
     label_thresholds: list[float] = []  # multi-label: the uncalibrated probability from which each label applies
+    cleaning: int = added(0)  # the version of the rules that clean each text; 0 leaves texts as they are
     max_tokens: int
     truncation_side: TruncationSide = added("right")
     pad_id: int

@@ -3,9 +3,10 @@
 import numpy as np
 
 from affineur.bundle import Variant
+from affineur.engine.review import ReviewPolicy, named
 from affineur.engine.scores import Scores
 from affineur.tasks import Task
-from affineur.types import Candidate, Flags, Floats, Ints, Result
+from affineur.types import Candidate, Floats, Ints, Result
 
 
 class Postprocessor:
@@ -14,17 +15,13 @@ class Postprocessor:
     def __init__(self, task: Task, variant: Variant) -> None:
         self._task = task
         self._temperatures = variant.temperatures
-        self._review = variant.calibration.review
+        self.review = ReviewPolicy(task, variant.calibration)
 
     def calibrate(self, scores: Scores) -> tuple[Floats, Floats]:
         """Return calibrated probabilities [texts, classes] and margins [texts]."""
         temperatures = self._temperatures[scores.answered_by]
         probabilities = self._task.probabilities(scores.logits, temperatures)
         return probabilities, self._task.margins(probabilities, temperatures)
-
-    def needs_review(self, scores: Scores, margins: Floats) -> Flags:
-        """Say which texts a person should check, by the threshold of the depth at which they ran."""
-        return self._review["adaptive" if scores.adaptive else "full"].flags(margins)
 
     def results(self, scores: Scores, top_k: int) -> list[Result]:
         """Return each text's result, with its `top_k` likeliest labels."""
@@ -33,7 +30,7 @@ class Postprocessor:
         by_text = zip(
             self._candidates(probabilities, order[:, :top_k]),
             margins.tolist(),
-            self.needs_review(scores, margins).tolist(),
+            named(self.review.reasons(scores, probabilities, margins)),
             scores.truncated.tolist(),
             scores.layers.tolist(),
             self._task.applying_labels(scores.logits, order),
@@ -44,13 +41,14 @@ class Postprocessor:
                 label=top[0].label,
                 probability=top[0].probability,
                 margin=margin,
-                needs_review=needs_review,
+                needs_review=bool(reasons),
+                review_reasons=reasons,
                 truncated=truncated,
                 layers=layers,
                 top=top,
                 labels=labels,
             )
-            for top, margin, needs_review, truncated, layers, labels in by_text
+            for top, margin, reasons, truncated, layers, labels in by_text
         ]
 
     def _candidates(self, probabilities: Floats, best: Ints) -> list[list[Candidate]]:

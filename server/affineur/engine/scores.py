@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from affineur.types import Flags, Floats, Ints, Text
+from affineur.types import Depth, Flags, Floats, Ints, Text
 
 PART_VALUES = 8192  # logits that are turned into results at a time, which takes a few milliseconds at most
 
@@ -30,6 +30,7 @@ class Scores:
         layers: [texts]. How many layers ran.
         truncated: [texts]. Whether the text was longer than the model reads.
         vectors: [texts, hidden], if they were asked for.
+        novelty: [texts]. How unlike the training texts each one is, if the bundle can tell.
         adaptive: Whether the exits were open.
         timings: Where the time went.
     """
@@ -40,8 +41,14 @@ class Scores:
     layers: Ints
     truncated: Flags
     vectors: Floats | None = None
+    novelty: Floats | None = None
     adaptive: bool = False
     timings: Timings = field(default_factory=Timings)
+
+    @property
+    def depth(self) -> Depth:
+        """The depth at which the texts really ran."""
+        return "adaptive" if self.adaptive else "full"
 
     def __getitem__(self, rows: Ints | Flags | slice) -> "Scores":
         numbers = np.arange(len(self.texts))[rows]
@@ -52,6 +59,7 @@ class Scores:
             layers=self.layers[rows],
             truncated=self.truncated[rows],
             vectors=None if self.vectors is None else self.vectors[rows],
+            novelty=None if self.novelty is None else self.novelty[rows],
             adaptive=self.adaptive,
             timings=self.timings,
         )

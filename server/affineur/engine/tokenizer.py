@@ -10,7 +10,9 @@ import tokenizers
 
 from affineur.bundle import TOKENIZER, Bundle, Moses
 from affineur.engine.batch import Batch, starts
+from affineur.errors import ModelError
 from affineur.text import excerpt, moses
+from affineur.text.cleaning import RULES_VERSION, cleaned
 from affineur.text.excerpt import READ_WHOLE, Excerpt
 from affineur.types import Flags, Ints, Text, TruncationSide, characters, halves
 
@@ -137,17 +139,27 @@ class Segments(NamedTuple):
 
 
 class Tokenizer:
-    """A bundle's tokenizer, which gives what its graphs read."""
+    """A bundle's cleaning and tokenizer, which give what its graphs read."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._manifest = manifest = bundle.manifest
+        if manifest.cleaning > RULES_VERSION:
+            raise ModelError(
+                f"{bundle.path} cleans texts with version {manifest.cleaning} of the rules, and this Affineur has "
+                f"version {RULES_VERSION}. Upgrade it."
+            )
         backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
         self._encoder = TextEncoder(
             backend, manifest.max_tokens, manifest.truncation_side, manifest.moses, format_1=manifest.format == 1
         )
 
     def encode(self, texts: Sequence[Text], truncation_side: TruncationSide | None = None) -> Segments:
-        """Cut texts into packed segments. A long text loses its `truncation_side`; by default, the bundle's own."""
+        """Clean texts, and cut them into packed segments.
+
+        A long text loses its `truncation_side`; by default, the bundle's own.
+        """
+        if version := self._manifest.cleaning:
+            texts = [cleaned(text, version) for text in texts]
         encoded = self._encoder.encode(texts, truncation_side)
         lengths = np.fromiter(map(len, encoded.ids), np.int32, len(texts))
         tokens = np.empty((lengths.sum(), 3), np.int64)

@@ -136,6 +136,7 @@ def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptiv
     else:
         scores = {depth: classifier.score(texts, depth, guarded=False)}
     probabilities, margins = classifier.postprocessor.calibrate(scores[depth])
+    reasons = classifier.postprocessor.review.reasons(scores[depth], probabilities, margins)
     cross_fitted = np.zeros(len(texts), bool)
     for rows, postprocessor in _folds(classifier, scores, truth, calibrating):
         probabilities[rows], _ = postprocessor.calibrate(scores[depth][rows])
@@ -146,7 +147,7 @@ def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptiv
         scores=scores[depth],
         probabilities=probabilities,
         margins=margins,
-        flagged=classifier.postprocessor.needs_review(scores[depth], margins),
+        flagged=reasons.any(1),
         learnt=classifier.bundle.has_learnt(texts),
         calibrating=calibrating,
         cross_fitted=bool(calibrating.any() and cross_fitted[calibrating].all()),

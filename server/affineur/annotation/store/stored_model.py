@@ -55,8 +55,9 @@ class StoredModel:
 
 
 def truncation_of(bundle: Bundle) -> str:
-    """Describe which tokens of a long text a bundle reads, as `models.truncation` stores it."""
-    return f"{bundle.manifest.max_tokens} {bundle.manifest.truncation_side}"
+    """Describe which tokens of a text a bundle reads, as `models.truncation` stores it."""
+    manifest = bundle.manifest
+    return f"{manifest.max_tokens} {manifest.truncation_side} {manifest.cleaning}"
 
 
 def gives_same_logits(bundle: Bundle, weights: str, truncation: str | None) -> bool:

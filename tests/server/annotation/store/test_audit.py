@@ -193,7 +193,7 @@ def test_the_sample_stays_bounded_and_even_over_long_traffic(bundle, db, monkeyp
     monkeypatch.setattr(sample, "RESERVE", 60)
     texts = [f"Duplicata de facture {number}" for number in range(3000)]
     with queues.application(bundle, db, collect=True) as client:
-        confident = Result("a", 1, 1, False, False, 1, [], None)
+        confident = Result("a", 1, 1, False, [], False, 1, [], None)
         for start in range(0, 3000, 300):
             client.service.queue_worker.collector.offer(texts[start : start + 300], [confident] * 300)
             queue_service(client).store_collected()

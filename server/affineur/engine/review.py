@@ -1,0 +1,61 @@
+"""Which answers a person should check, and why."""
+
+from itertools import compress, product
+from typing import get_args
+
+import numpy as np
+
+from affineur.bundle import Calibration
+from affineur.engine.scores import Scores
+from affineur.tasks import Task
+from affineur.types import Flags, Floats, ReviewReason
+
+REASONS: tuple[ReviewReason, ...] = get_args(ReviewReason)
+_COMBINATIONS = [tuple(compress(REASONS, holds)) for holds in product((False, True), repeat=len(REASONS))]
+_PLACE_VALUES = 2 ** np.arange(len(REASONS))[::-1]  # a row of flags, read as a binary number, finds its combination
+
+
+class ReviewPolicy:
+    """Applies a calibration's thresholds. Each text is judged by those of the depth at which it ran."""
+
+    def __init__(self, task: Task, calibration: Calibration) -> None:
+        self._task = task
+        self._calibration = calibration
+        sensitive_labels = calibration.sensitive.labels if calibration.sensitive else []
+        self._sensitive_classes = [task.labels.index(label) for label in sensitive_labels]
+        self._none_classes = [number for number, label in enumerate(task.labels) if label == calibration.none_label]
+
+    def reasons(self, scores: Scores, probabilities: Floats, margins: Floats) -> Flags:
+        """Say which of `REASONS` hold for each text: [texts, reasons]. A text with any of them needs review."""
+        review = self._calibration.review[scores.depth]
+        reasons = np.zeros((len(margins), len(REASONS)), bool)
+        ambiguous, unfamiliar, sensitive, uncertified = reasons.T
+        (uncertified if review.threshold is None else ambiguous)[:] = review.flags(margins)
+        if scores.novelty is not None and self._calibration.novelty_threshold is not None:
+            unfamiliar[:] = scores.novelty > self._calibration.novelty_threshold
+        if self._none_classes:  # a model that was trained elsewhere may have a class for off-topic texts
+            unfamiliar |= self._answers_any(scores, self._none_classes)
+        if self._calibration.sensitive:
+            threshold = self._calibration.sensitive.thresholds.get(scores.depth, np.inf)
+            sensitive[:] = self._answers_any(scores, self._sensitive_classes)
+            sensitive |= self.sensitive_probabilities(probabilities) >= threshold
+        return reasons
+
+    def sensitive_probabilities(self, probabilities: Floats) -> Floats:
+        """Return each text's summed probability of the sensitive labels."""
+        summed: Floats = probabilities[:, self._sensitive_classes].sum(1)
+        return summed
+
+    def _answers_any(self, scores: Scores, classes: list[int]) -> Flags:
+        answered = self._task.indicators(self._task.decide(scores.logits))
+        return np.asarray(answered[:, classes].any(1))
+
+
+def named(reasons: Flags) -> list[list[ReviewReason]]:
+    """Turn what `ReviewPolicy.reasons` gives into a list of names for each text."""
+    return [list(_COMBINATIONS[number]) for number in (reasons @ _PLACE_VALUES).tolist()]
+
+
+def holding(reason: ReviewReason, reasons: Flags) -> Flags:
+    """Say for which texts one reason holds, given what `ReviewPolicy.reasons` gives."""
+    return reasons[:, REASONS.index(reason)]
