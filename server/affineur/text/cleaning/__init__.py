@@ -1,19 +1,22 @@
-"""Keep what an e-mail asks, and drop its dressing."""
-
-import re
+"""Keep what an e-mail asks, and drop its dressing: markup, history, signatures, footers and courtesies."""
 
 from affineur.types import Text
 
 RULES_VERSION = 1
-
-_HISTORY = re.compile(r"^(?:-- ?|-+ ?Message d'origine ?-+|Le .{1,200} a écrit ?:)\r?$", re.MULTILINE)
+"""What a new bundle records. A released version's rules never change, as bundles are calibrated on their output."""
 
 
 def clean(text: str) -> str:
-    """Return an e-mail without its dressing. A plain text of one line, or one that is all dressing, is kept."""
-    if "\n" not in text:
+    """Return what an e-mail asks, in French or English, without its dressing.
+
+    A plain text of one line is returned as it is. No text is cleaned to nothing. Time is linear in the length.
+    """
+    if "\n" not in text and "<" not in text and "\r" not in text:
         return text
-    return _HISTORY.split(text, maxsplit=1)[0].strip() or text
+    # Compiling the rules takes a moment, which a process that sees no mail need not spend.
+    from affineur.text.cleaning.mail import request_of
+
+    return request_of(text)
 
 
 def cleaned(text: Text, version: int) -> Text:

@@ -1,0 +1,107 @@
+"""Finding the request in a whole e-mail: its subject, its sender's words, and the message that it forwards."""
+
+import re
+
+from affineur.text.cleaning import courtesy
+from affineur.text.cleaning.folding import fold
+from affineur.text.cleaning.history import Parts, split_history
+from affineur.text.cleaning.markup import as_text
+from affineur.text.cleaning.message import request_in
+
+MAX_LINES = 2000  # the rest of a longer text is kept or dropped whole, as one line would be
+MAX_FORWARDS = 8
+
+_INVISIBLE = re.compile("[\u200b\u200c\u200e\u200f\u2060\ufeff\ufffc\u034f\xad]")
+_BLANK_LINES = re.compile(r"\n[^\S\n]*+\n\s++")
+_PREFIXES = re.compile(
+    r"(?:\s*+(?:(?:re|r[eé]p|tr|fwd?|transf|aw|wg)(?: ?\[\d+\])?\s?:"
+    r"|\[(?:[^\[\]]{0,60}[\d#][^\[\]]{0,60}|extern\w*|ext|spam|ticket|support)\])){1,20}\s*",
+    re.IGNORECASE,
+)
+_FORWARD_PREFIX = re.compile(r"(?:\[[^\]]{0,60}\] *)?\[?(?:tr|fwd?|transf) ?:")
+_AHEAD = re.compile(r"avance|advance")
+
+
+def request_of(text: str) -> str:
+    """Return the subject and the request of an e-mail. Failing those, return as much as makes a text."""
+    source = text.replace("\r\n", "\n").replace("\r", "\n").strip().removeprefix("\ufeff")
+    plain = as_text(source)
+    if plain == source and "\n" not in plain:
+        return text
+    plain = _INVISIBLE.sub("", plain).strip()
+    request = plain
+    if "\n" in plain:
+        lines = [line.strip() for line in _BLANK_LINES.sub("\n\n", plain).split("\n", MAX_LINES)]
+        request = _subject_and_request(lines) or plain
+    return request if request.encode(errors="ignore").decode().strip() else text
+
+
+def _subject_and_request(lines: list[str]) -> str:
+    prefixes = _PREFIXES.match(lines[0])
+    if not prefixes and not _is_subject(lines):
+        return _request(lines, forwards=None)
+    forwards = bool(_FORWARD_PREFIX.match(fold(lines[0]))) if prefixes and ":" in prefixes[0] else None
+    return f"{_without_prefixes(lines[0])}\n{_request(lines[1:], forwards=forwards)}".strip()
+
+
+def _without_prefixes(subject: str) -> str:
+    prefixes = _PREFIXES.match(subject)
+    return subject[prefixes.end() :] if prefixes else subject
+
+
+def _is_subject(lines: list[str]) -> bool:
+    """Whether a first line with no "Re:" is a subject, as it is when a greeting comes right under it."""
+    first, second = lines[:2]
+    if courtesy.without_greeting(second) == second or request_in([first]) != first:
+        return False
+    return split_history([first]).own == [first]
+
+
+def _request(lines: list[str], *, forwards: bool | None) -> str:
+    """Read a message, then the earlier one for as long as each forwards it or says nothing itself.
+
+    `forwards` is what the subject says, if it says: True for "TR:", and False for "Re:".
+    """
+    requests = []
+    last_resort = ""
+    for _ in range(MAX_FORWARDS):
+        parts = split_history(lines)
+        request, reads_on = _own_request(parts, forwards=forwards)
+        requests.append(request)
+        last_resort = parts.earlier_subject or last_resort or "\n".join(parts.own).strip("\n-")
+        if not reads_on:
+            break
+        lines = parts.earlier
+        forwards = True if _FORWARD_PREFIX.match(fold(parts.earlier_subject)) else None
+        if parts.earlier_subject and not any(parts.own) and not parts.marked:  # a form, or a mail pasted whole
+            requests.append(_without_prefixes(parts.earlier_subject))
+    else:
+        requests.append("\n".join(lines).strip())
+    return "\n\n".join(filter(None, requests)) or last_resort
+
+
+def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:
+    """Return what the sender asks, and whether the earlier message is part of the request."""
+    if not any(parts.earlier):
+        return request_in(parts.own), False
+    if parts.forwards or forwards or (forwards is None and _FORWARD_PREFIX.match(fold(parts.earlier_subject))):
+        return request_in(parts.own, forwarding=True), True
+    request = request_in(parts.own)
+    if not request:
+        thanks = _thanks(parts.own)
+        return thanks, not thanks
+    if len(request) < 300 and any(courtesy.is_handover(line) for line in request.splitlines()):
+        note = request_in(parts.own, forwarding=True)
+        may_be_subject = note == parts.own[0] and bool(parts.own[1:2] and parts.own[1])
+        if not note or may_be_subject:
+            return note, True
+    return request, False
+
+
+def _thanks(lines: list[str]) -> str:
+    """Find the thanks that are all that a reply says. Thanks in advance are for the quoted request."""
+    for line in lines:
+        key = fold(line)
+        if courtesy.THANKS.search(key[:40]) and not _AHEAD.search(key):
+            return courtesy.without_greeting(line)
+    return ""
