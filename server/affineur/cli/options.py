@@ -9,7 +9,11 @@ from affineur.types import Columns, Depth, Device
 
 BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affineur export`.", show_default=False)]
 FileArgument = Annotated[
-    Path, typer.Argument(help="CSV, TSV, JSON, JSON Lines, xlsx, Parquet or one text a line; - is standard input.")
+    Path,
+    typer.Argument(
+        help="CSV, TSV, JSON, JSON Lines, xlsx, Parquet, one text a line, .eml, mbox or a folder of mail; "
+        "- is standard input."
+    ),
 ]
 OutOption = Annotated[
     Path | None,

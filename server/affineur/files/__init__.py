@@ -1,4 +1,4 @@
-"""The one reader and writer of users' files: CSV, TSV, JSON, JSON Lines, xlsx, Parquet, fastText and plain text.
+"""The one reader and writer of users' files: CSV, TSV, JSON, JSON Lines, xlsx, Parquet, fastText, text and mail.
 
 `read_examples` and `read_texts` load a file; `open_rows` and `write_rows` stream. The path `-` is a standard stream.
 
@@ -6,7 +6,7 @@ A file is read in four steps:
 
     input_file, encoding    bytes, then text
     formats/                a `Table`: column names, and the cells of each row (with `header` and `records`)
-    columns, rows           a `Row`, with the text that a model should read
+    columns, rows           a `Row`, with the text that a model should read (with `subject`)
     examples                texts with their labels (with `label_cells`, `separators` and `labels`)
 """
 

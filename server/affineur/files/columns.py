@@ -7,6 +7,7 @@ from affineur.console import listing, note
 from affineur.errors import InputError
 from affineur.files import names
 from affineur.files.names import best_matches, fold, is_sentence
+from affineur.files.subject import BODY, SUBJECT, arrangement
 from affineur.files.table import Table
 from affineur.types import Columns
 
@@ -26,37 +27,21 @@ class ColumnFinder:
     asked: Columns
     remembered: Columns
 
-    def text(self) -> tuple[str, ...]:
-        """Return the column of the texts, or the several that are to be joined."""
-        if self.asked.text:
-            return tuple(self._require(name, "--text-column") for name in self.asked.text)
-        trained_on = self.remembered.text
-        found = [self._recall(name, names.TEXT) for name in trained_on]
-        if found and all(found):
-            return tuple(filter(None, found))
-        if len(trained_on) > 1:
-            missing = [name for name, match in zip(trained_on, found, strict=True) if not match]
-            problem = f"has no column {listing(missing)}, and the model was trained on {listing(trained_on)} joined"
-            raise self._error(problem, "Name the ones to read with --text-column, once for each")
-        if len(self.table.names) == 1 and any(map(is_sentence, self.table.first_row)):
-            return (self.table.names[0],)
-        remedy = "Name it with --text-column (and the labels, where needed, with --label-column)"
-        return (self._only(self._usual(self._headings(), names.TEXT), "text", remedy),)
-
-    def pair(self) -> str | None:
-        """Return the column of each pair's second text, if any. A model trained on single texts is given none."""
-        if self.asked.pair:
-            return self._require(self.asked.pair, "--pair-column")
-        found = best_matches(self._headings(), names.PAIR)
-        if self.remembered.pair:
-            remedy = "The model was trained on pairs: name it with --pair-column"
-            return self._match(self.remembered.pair) or self._only(found, "text_pair", remedy)
-        return found[0] if found and not self.remembered.text else None
+    def text_and_pair(self) -> Columns:
+        """Return the columns that make a row's text. Mail gives its subject and body, whatever the model remembers."""
+        if not self.table.is_mail or self.asked.text:
+            return Columns(self._text(), self._pair())
+        if not self.asked.pair:
+            return arrangement(self.remembered)
+        pair = self._require(self.asked.pair, "--pair-column")
+        return Columns(tuple(name for name in (SUBJECT, BODY) if name != pair), pair)
 
     def label(self, *, besides: Collection[str | None]) -> str:
         """Return the column of the labels. Unless the user asks for it, it is none of `besides`."""
         if self.asked.label:
             return self._require(self.asked.label, "--label-column")
+        if self.table.is_mail:
+            return self.table.label_names[0]
         free = [name for name in self._headings() if name not in besides]
         if {"probability", "margin", "top"} <= set(free):  # results as printed: their labels are predictions
             free = [name for name in free if name not in ("label", "labels")]
@@ -75,6 +60,33 @@ class ColumnFinder:
     def with_repeats(self, name: str) -> list[str]:
         """Return a column, and the later ones that have its heading: Jira spreads comments and labels that way."""
         return [name, *(other for other, heading in self.table.layout.headings.items() if heading == name)]
+
+    def _text(self) -> tuple[str, ...]:
+        """Return the column of the texts, or the several that are to be joined."""
+        if self.asked.text:
+            return tuple(self._require(name, "--text-column") for name in self.asked.text)
+        trained_on = self.remembered.text
+        found = [self._recall(name, names.TEXT) for name in trained_on]
+        if found and all(found):
+            return tuple(filter(None, found))
+        if len(trained_on) > 1:
+            missing = [name for name, match in zip(trained_on, found, strict=True) if not match]
+            problem = f"has no column {listing(missing)}, and the model was trained on {listing(trained_on)} joined"
+            raise self._error(problem, "Name the ones to read with --text-column, once for each")
+        if len(self.table.names) == 1 and any(map(is_sentence, self.table.first_row)):
+            return (self.table.names[0],)
+        remedy = "Name it with --text-column (and the labels, where needed, with --label-column)"
+        return (self._only(self._usual(self._headings(), names.TEXT), "text", remedy),)
+
+    def _pair(self) -> str | None:
+        """Return the column of each pair's second text, if any. A model trained on single texts is given none."""
+        if self.asked.pair:
+            return self._require(self.asked.pair, "--pair-column")
+        found = best_matches(self._headings(), names.PAIR)
+        if self.remembered.pair:
+            remedy = "The model was trained on pairs: name it with --pair-column"
+            return self._match(self.remembered.pair) or self._only(found, "text_pair", remedy)
+        return found[0] if found and not self.remembered.text else None
 
     def _headings(self) -> list[str]:
         """Return the columns whose name is their own heading, which leaves out repeats and unnamed ones."""

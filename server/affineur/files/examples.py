@@ -16,6 +16,8 @@ from affineur.files.separators import split_cells
 from affineur.files.table import cell_at
 from affineur.types import Columns, Examples, Text
 
+_SORT_MAIL = "For mail, give a folder that holds a sub-folder, or an mbox, named after each label"
+
 
 @dataclass(frozen=True, slots=True)
 class _LabelledRow:
@@ -82,7 +84,8 @@ def _labelled_rows(rows: Rows, label_column: str, classes: Sequence[str], multi_
     reasons = " and ".join(f"{count:,} with {reason}" for reason, count in left_out.items())
     if not labelled:
         problem = f"has no row with both a text and a label ({reasons or 'no rows'})"
-        raise InputError(f"{rows.file_name} {problem}. Check --text-column and --label-column.")
+        remedy = _SORT_MAIL if rows.finder.table.is_mail else "Check --text-column and --label-column"
+        raise InputError(f"{rows.file_name} {problem}. {remedy}.")
     if left_out:
         total = left_out.total() + len(labelled)
         note(f"{rows.file_name}: left out {left_out.total():,} of {plural(total, 'row')}, {reasons}.")

@@ -12,16 +12,19 @@ def _tiers(*tiers: str) -> Tiers:
     return tuple(tuple(tier.split(", ")) for tier in tiers)
 
 
+_SUBJECTS = "subject, sujet, objet, summary, resume, title, titre, short description, ticket subject"
+_OTHER_SUBJECTS = "zusammenfassung, resumen, resumo"
 TEXT = _tiers(
     "text",
     "texte, texts, textes, ticket text, texte du ticket",
     "description, body, corps, message, content, contenu, sentence, phrase, utterance, verbatim, review, avis, "
     "question, query, demande, sentence1, premise, ticket description, description du ticket, corps du message",
-    "subject, sujet, objet, summary, resume, title, titre, short description, ticket subject",
+    _SUBJECTS,
     "comment, commentaire",
     "beschreibung, descripcion, descricao",
-    "zusammenfassung, resumen, resumo",
+    _OTHER_SUBJECTS,
 )
+SUBJECT = _tiers(_SUBJECTS, _OTHER_SUBJECTS)
 PAIR = _tiers("text pair", "sentence2, hypothesis")
 LABEL = _tiers(
     "label",

@@ -10,14 +10,14 @@ from affineur.console import note
 from affineur.errors import InputError
 from affineur.files.columns import UNSPECIFIED, ColumnFinder
 from affineur.files.formats.detection import read_table
-from affineur.files.input_file import open_input
+from affineur.files.formats.mail import read_mail_folder
+from affineur.files.input_file import STANDARD_STREAM, open_input
 from affineur.files.names import USUAL, fold
 from affineur.files.rich_text import is_document, plain_text
-from affineur.files.table import Cells, as_text, cell_at
+from affineur.files.subject import arrange, join
+from affineur.files.table import BrokenRecord, Cells, as_text, cell_at
 from affineur.text.validation import text_problem
 from affineur.types import Columns, Text
-
-JOINER = "\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Rows:
         table = finder.table
         self.file_name = finder.file_name
         self.names = table.names
-        self.columns = Columns(finder.text(), finder.pair()) if table.names else UNSPECIFIED
+        self.columns = finder.text_and_pair() if table.names else UNSPECIFIED
         self.total = table.total
         self.layout = table.layout
         self.finder = finder
@@ -62,9 +62,14 @@ class Rows:
         id_name = finder.id()
         unit = finder.table.unit
         for index, (number, cells) in enumerate(finder.table.records):
-            text, problem = _text(cells, text_names, pair_names)
+            if finder.table.is_mail:
+                text, problem = _mail_text(cells, self.columns)
+                place = f"{unit} {number} ({cells['file']})"
+            else:
+                text, problem = _text(cells, text_names, pair_names)
+                place = f"{unit} {number}"
             row_id = as_text(cells.get(id_name)).strip() if id_name else ""
-            yield Row(index, f"{unit} {number}", cells, text=text, problem=problem, id=row_id or None)
+            yield Row(index, place, cells, text=text, problem=problem, id=row_id or None)
 
 
 def _text(cells: Cells, text_names: list[str], pair_names: list[str]) -> tuple[Text | None, str | None]:
@@ -74,7 +79,16 @@ def _text(cells: Cells, text_names: list[str], pair_names: list[str]) -> tuple[T
         second = _joined(cells, pair_names) if pair_names else ""
     except InputError as error:
         return None, str(error)
-    text: Text = (first, second) if first and second else first
+    return _checked((first, second) if first and second else first)
+
+
+def _mail_text(cells: Cells, columns: Columns) -> tuple[Text | None, str | None]:
+    if isinstance(cells, BrokenRecord):
+        return None, cells.problem
+    return _checked(arrange(cells, columns))
+
+
+def _checked(text: Text) -> tuple[Text | None, str | None]:
     if problem := text_problem(text):
         return None, f"the text {problem}"
     return text, None
@@ -89,15 +103,13 @@ def _joined(cells: Cells, names: list[str]) -> str:
             if not is_document(value):
                 raise InputError(f"{name!r} holds a list or an object, not a text")
             value = plain_text(value)
-        part = as_text(value)
-        if part and not part.isspace():
-            parts.append(part)
-    return JOINER.join(parts)
+        parts.append(as_text(value))
+    return join(parts)
 
 
 @contextmanager
 def open_rows(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Columns = UNSPECIFIED) -> Iterator[Rows]:
-    """Stream a file of any supported format, or standard input for `-`.
+    """Stream a file of any supported format, a folder of mail, or standard input for `-`.
 
         with open_rows(path, columns, remembered=trained_on) as rows:
             for row in rows:
@@ -108,6 +120,9 @@ def open_rows(path: Path, columns: Columns = UNSPECIFIED, *, remembered: Columns
     half is blank is a plain text. An unusable file or column raises `InputError`, on opening where the format allows.
     An empty file has no rows.
     """
+    if path != STANDARD_STREAM and path.is_dir():
+        yield Rows(ColumnFinder(str(path), read_mail_folder(path), asked=columns, remembered=remembered))
+        return
     with open_input(path) as file:
         table = read_table(file, _known_names(columns, remembered))
         yield Rows(ColumnFinder(file.name, table, asked=columns, remembered=remembered))

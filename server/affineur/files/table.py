@@ -22,6 +22,14 @@ WriteRow = Callable[[Cells], object]
 """Adds one row to a file that is being written."""
 
 
+class BrokenRecord(dict[str, Any]):
+    """The cells that could be read of a record, such as a damaged message, and why it has no text."""
+
+    def __init__(self, cells: Cells, *, problem: str) -> None:
+        super().__init__(cells)
+        self.problem = problem
+
+
 @dataclass(frozen=True)
 class Layout:
     """How an input was written. A copy of it is written the same way, so that it opens in the same program."""
@@ -29,6 +37,7 @@ class Layout:
     delimiter: str = ","
     bom: bool = False  # Excel needs a byte-order mark to recognise UTF-8
     headings: Mapping[str, str] = field(default_factory=dict)  # as written, for columns renamed to be unique
+    may_cut: tuple[str, ...] = ()  # columns that a workbook may hold only the start of, such as a mail's body
 
 
 @dataclass(frozen=True)
@@ -39,12 +48,13 @@ class Table:
         names: The columns, each with a name of its own.
         records: The rows, which can be read once.
         total: How many rows there are, for a progress bar. A workbook gives an estimate, or None.
-        unit: What the numbers in `records` count: "line", "row" or "record".
+        unit: What the numbers in `records` count: "line", "row", "record" or "message".
         layout: How to write a copy.
         nested: The dotted paths into objects, such as `fields.summary`.
         label_names: The columns that the format itself marks as labels.
         classes: For each column of class numbers, the names that the file gives them.
         first_row: In a table with no known header, whose columns are numbered, the row that might have been one.
+        is_mail: Whether the rows are messages, with a subject and a body.
     """
 
     names: list[str]
@@ -57,6 +67,7 @@ class Table:
     label_names: tuple[str, ...] = ()
     classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     first_row: tuple[str, ...] = ()
+    is_mail: bool = False
 
     @property
     def all_names(self) -> list[str]:

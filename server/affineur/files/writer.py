@@ -21,7 +21,8 @@ from affineur.files.separators import split_cells
 from affineur.files.table import Layout, WriteRow
 from affineur.types import Examples, Text
 
-EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
+JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
+EXTENSIONS = (".csv", ".tsv", *JSON_EXTENSIONS, ".xlsx", ".parquet")
 # Half an emoji, which JSON can hold and UTF-8 cannot, is written as its JSON escape.
 _UTF8: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 

@@ -10,15 +10,17 @@ from affineur.files.formats import json_lines
 from affineur.files.formats.delimited import CsvSyntax, read_delimited, sniff_syntax
 from affineur.files.formats.fasttext import is_fasttext, read_fasttext
 from affineur.files.formats.json_document import read_json
+from affineur.files.formats.mail import read_mail_file
+from affineur.files.formats.mail.recognition import HEAD_BYTES, MBOX_SUFFIXES, mail_kind
 from affineur.files.formats.parquet import read_parquet
 from affineur.files.formats.plain_text import read_plain_text
 from affineur.files.formats.workbook import read_workbook
 from affineur.files.input_file import InputFile
 from affineur.files.table import Table, empty_table
 
-_FORMATS = "Save it as CSV, TSV, JSON, JSON Lines, xlsx, Parquet or plain text, with text in UTF-8."
+_FORMATS = "Save it as CSV, TSV, JSON, JSON Lines, xlsx, Parquet, .eml, mbox or plain text, with text in UTF-8."
 _UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook, or an Outlook .msg",
     b"\x1f\x8b": "compressed",
     b"%PDF-": "a PDF",
 }
@@ -27,14 +29,18 @@ _JSON_START = re.compile(r'\{\s*["}]|\[\s*["{\]]|\[\s*\[\s*(?:"|\d+\s*,)')  # no
 
 def read_table(file: InputFile, known: Collection[str]) -> Table:
     """Read a file of any format. `known` holds the folded column names by which a header is recognised."""
+    if kind := mail_kind(file.name, file.suffix, file.peek(HEAD_BYTES)):
+        return read_mail_file(file, kind)
+    if file.suffix in MBOX_SUFFIXES:
+        raise InputError(f'{file.name} is not an mbox: its first line is not "From", a sender and a date.')
     magic = file.peek(8)
     if magic.startswith(b"PAR1\x15") or file.suffix == ".parquet":
         return read_parquet(file)
     if magic.startswith(b"PK\x03\x04") or file.suffix == ".xlsx":
         return read_workbook(file, known)
-    for prefix, kind in _UNSUPPORTED.items():
+    for prefix, what in _UNSUPPORTED.items():
         if magic.startswith(prefix):
-            raise InputError(f"{file.name} is {kind}. {_FORMATS}")
+            raise InputError(f"{file.name} is {what}. {_FORMATS}")
     return _read_text_file(file, known)
 
 
@@ -60,6 +66,8 @@ def _read_text_file(file: InputFile, known: Collection[str]) -> Table:
         raise InputError(f"{file.name} is in no known format. {_FORMATS} Plain text needs the extension .txt.")
     if not file.suffix and start:
         note(f"{file.name} has no known header, and is read as one text a line. For a table, give --text-column.")
+    if file.suffix and mail_kind(file.name, "", file.peek(HEAD_BYTES)):
+        note(f"{file.name} is read as one text a line. If it is mail, end its name with .eml or .mbox.")
     return read_plain_text(file)
 
 

@@ -13,12 +13,12 @@ from itertools import count, islice, pairwise
 from typing import Any, BinaryIO
 
 from affineur.bundle.replacing import scratch_folder
-from affineur.console import note, plural
+from affineur.console import listing, note, plural
 from affineur.errors import InputError, TooLargeError
 from affineur.files.header import HEAD_ROWS, Header, find_header, named_cells, unique_names, with_numbered_columns
 from affineur.files.input_file import InputFile
 from affineur.files.names import first_line
-from affineur.files.table import Layout, Table, WriteRow, as_text, empty_table
+from affineur.files.table import Cells, Layout, Table, WriteRow, as_text, empty_table
 
 _MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
@@ -166,6 +166,16 @@ def _value(cell: Any) -> Any:
 @contextmanager
 def write_workbook(binary: BinaryIO, columns: Sequence[str], layout: Layout) -> Iterator[WriteRow]:
     """Write the header, and yield a function that writes a row. What Excel cannot hold is a `TooLargeError`."""
+    cut_cells = 0
+
+    def fitted(cells: Cells, name: str) -> Any:
+        nonlocal cut_cells
+        value = cells.get(name)
+        if name not in layout.may_cut or len(as_text(value)) <= _MAX_CHARACTERS:
+            return value
+        cut_cells += 1
+        return as_text(value)[:_MAX_CHARACTERS]
+
     with _new_worksheet(binary) as worksheet:
         row_indices = count()
 
@@ -184,7 +194,10 @@ def write_workbook(binary: BinaryIO, columns: Sequence[str], layout: Layout) -> 
 
         write(layout.headings.get(name, name) for name in columns)
         worksheet.freeze_panes(1, 0)
-        yield lambda cells: write(map(cells.get, columns))
+        yield lambda cells: write(fitted(cells, name) for name in columns)
+    if cut_cells:
+        cut = f"{plural(cut_cells, 'cell')} of {listing(layout.may_cut)}"
+        note(f"Cut {cut} to the {_MAX_CHARACTERS:,} characters that Excel holds. The other formats keep them whole.")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from affineur.console import listing
 from affineur.errors import InputError
 from affineur.files.labels import label_key
-from affineur.files.rows import JOINER
+from affineur.files.subject import join
 from affineur.files.table import cell_at
 from affineur.text.validation import text_problem
 from affineur.types import Columns, Text
@@ -35,7 +35,7 @@ class Control:
 
         def joined(keys: Sequence[str | None]) -> str:
             parts = (_value_at(data, key) for key in keys if key)
-            return JOINER.join(part for part in parts if isinstance(part, str) and part.strip())
+            return join(part for part in parts if isinstance(part, str))
 
         first = joined(self.text_keys)
         second = joined([self.pair_key])
