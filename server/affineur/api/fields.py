@@ -1,16 +1,17 @@
-"""The fields that several routes' requests share: texts, pairs and names."""
+"""The fields that several routes' requests share: texts, with their subjects and pairs, and names."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import AfterValidator, ConfigDict, Discriminator, Field, Tag, ValidationInfo, field_validator
 
 from affineur.annotation.options import MAX_NAME
 from affineur.annotation.records import name_problem
 from affineur.api.bodies import StrictRequest
 from affineur.api.limits import MAX_TEXTS
+from affineur.files.subject import BODY, SUBJECT, arrange, arrangement, join
 from affineur.text.validation import text_problem
-from affineur.types import Text
+from affineur.types import Columns, Text
 
 EXAMPLES: list[Any] = ["Mon colis devait arriver mardi, toujours rien.", "Bonjour, il y a un souci avec ma commande."]
 
@@ -34,39 +35,50 @@ def _valid_name(name: str) -> str:
 
 
 Readable = Annotated[str, AfterValidator(_readable), Field(json_schema_extra={"minLength": 1, "pattern": r"\S"})]
+WithoutNul = Annotated[str, AfterValidator(_without_nul)]
 Name = Annotated[str, AfterValidator(_valid_name), Field(json_schema_extra={"minLength": 1, "maxLength": MAX_NAME})]
 """An id, an annotator or a label."""
 TopK = Annotated[int, Field(ge=1, description="How many of the likeliest labels to list in `top`.")]
 
 
-class Pair(StrictRequest):
-    """A text, with a second one if the model was trained on pairs."""
+class TextFields(StrictRequest):
+    """A text, with its subject if it has one, and a second text if the model was trained on pairs."""
 
-    text: Readable
-    text_pair: Annotated[str, AfterValidator(_without_nul)] | None = None
+    subject: WithoutNul | None = Field(None, description="An e-mail's subject, or a ticket's title.")
+    text: WithoutNul = Field(description="It may be blank only if there is a subject.")
+    text_pair: WithoutNul | None = None
 
-    def as_text(self) -> Text:
-        """Return it as the classifier takes it."""
-        return (self.text, self.text_pair) if self.text_pair else self.text
+    @field_validator("text")
+    @classmethod
+    def _says_something(cls, text: str, info: ValidationInfo) -> str:
+        _readable(join([info.data.get("subject") or "", text]))
+        return text
+
+    def as_text(self, trained_on: Columns) -> Text:
+        """Return it as a model that was trained on these columns takes it."""
+        subject = self.subject or ""
+        if self.text_pair:
+            return join([subject, self.text]), self.text_pair
+        return arrange({SUBJECT: subject, BODY: self.text}, arrangement(trained_on))
 
 
-def _text_or_pair(value: Any) -> str:
-    return "<pair>" if isinstance(value, dict | Pair) else "<text>"
+def _string_or_fields(value: Any) -> str:
+    return "<fields>" if isinstance(value, dict | TextFields) else "<text>"
 
 
-TextOrPair = Annotated[
-    Annotated[Readable, Tag("<text>")] | Annotated[Pair, Tag("<pair>")], Discriminator(_text_or_pair)
+GivenText = Annotated[
+    Annotated[Readable, Tag("<text>")] | Annotated[TextFields, Tag("<fields>")], Discriminator(_string_or_fields)
 ]
 
 
 class TextsRequest(StrictRequest):
-    """Texts for the model: strings, or pairs."""
+    """Texts for the model: strings, or objects that may add a subject or a second text."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"texts": EXAMPLES}]})
 
-    texts: list[TextOrPair] = Field(max_length=MAX_TEXTS, fail_fast=True)
+    texts: list[GivenText] = Field(max_length=MAX_TEXTS, fail_fast=True)
 
 
-def plain_texts(texts: Iterable[str | Pair]) -> list[Text]:
-    """Return a request's texts as the classifier takes them."""
-    return [text if isinstance(text, str) else text.as_text() for text in texts]
+def plain_texts(texts: Iterable[str | TextFields], trained_on: Columns) -> list[Text]:
+    """Return a request's texts as a model that was trained on these columns takes them."""
+    return [text if isinstance(text, str) else text.as_text(trained_on) for text in texts]

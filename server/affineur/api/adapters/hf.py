@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from affineur.api.adapters.label_scores import LabelScore, label_scores
 from affineur.api.bodies import JsonRoute
 from affineur.api.errors import MODEL_ERRORS
-from affineur.api.fields import EXAMPLES, TextOrPair, plain_texts
+from affineur.api.fields import EXAMPLES, GivenText, plain_texts
 from affineur.api.limits import MAX_TEXTS
+from affineur.api.request_io import service_of
 from affineur.api.rights import needs
 
 router = APIRouter(tags=["adapters"], route_class=JsonRoute)
@@ -30,8 +31,8 @@ class InferenceRequest(BaseModel):
     model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": EXAMPLES[0]}]})
 
     inputs: Annotated[
-        Annotated[TextOrPair, Tag("<one>")]
-        | Annotated[list[TextOrPair], Field(max_length=MAX_TEXTS, fail_fast=True), Tag("<list>")],
+        Annotated[GivenText, Tag("<one>")]
+        | Annotated[list[GivenText], Field(max_length=MAX_TEXTS, fail_fast=True), Tag("<list>")],
         Discriminator(lambda inputs: "<list>" if isinstance(inputs, list) else "<one>"),
     ]
     parameters: Parameters | None = None
@@ -41,6 +42,7 @@ class InferenceRequest(BaseModel):
 @needs("classify")
 async def text_classification(request: Request, body: InferenceRequest) -> Response:
     """For each text, list the labels from the likeliest."""
-    texts = plain_texts(body.inputs if isinstance(body.inputs, list) else [body.inputs])
+    inputs = body.inputs if isinstance(body.inputs, list) else [body.inputs]
+    texts = plain_texts(inputs, service_of(request).classifier.manifest.columns)
     parameters = body.parameters or Parameters()
     return await label_scores(request, texts, function=parameters.function_to_apply, top_k=parameters.top_k)

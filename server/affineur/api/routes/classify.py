@@ -38,7 +38,8 @@ async def classify(request: Request, body: ClassifyRequest) -> Response:
     classifier = service_of(request).classifier
     classifier.task.require_head()
     check_scores(len(body.texts), body.top_k, len(classifier.labels))
-    scores = await wait_for_scores(request, classifier.submit(plain_texts(body.texts), body.depth))
+    texts = plain_texts(body.texts, classifier.manifest.columns)
+    scores = await wait_for_scores(request, classifier.submit(texts, body.depth))
 
     def build() -> object:
         results = in_parts(partial(classifier.results, top_k=body.top_k), scores)

@@ -25,7 +25,8 @@ class EmbedResponse(BaseModel):
 async def embed(request: Request, body: TextsRequest) -> Response:
     """Return the last layer's [CLS] vector of each text."""
     classifier = service_of(request).classifier
-    scores = await wait_for_scores(request, classifier.submit(plain_texts(body.texts), vectors=True))
+    texts = plain_texts(body.texts, classifier.manifest.columns)
+    scores = await wait_for_scores(request, classifier.submit(texts, vectors=True))
     vectors: object = [] if scores.vectors is None else scores.vectors  # None if there was no text
     answer = {"model": classifier.version, "vectors": vectors, "truncated": scores.truncated}
     return await json_response(scores, lambda: answer)

@@ -12,19 +12,20 @@ from affineur.annotation.options import MAX_LEASE, MAX_METADATA
 from affineur.annotation.records import Answer, Item, Lease, Origin, PastAnswer, Renewal, Stats, storage_problem
 from affineur.api.bodies import JsonRoute, StrictRequest
 from affineur.api.errors import BODY_ERRORS, documented
-from affineur.api.fields import EXAMPLES, Name, Pair, TextOrPair, TextsRequest, TopK, plain_texts
+from affineur.api.fields import EXAMPLES, GivenText, Name, TextFields, TextsRequest, TopK, plain_texts
 from affineur.api.limits import MAX_ANSWERS, MAX_TEXTS
 from affineur.api.request_io import queue_of, service_of
 from affineur.api.rights import needs
+from affineur.files.subject import ARRANGEMENTS
 from affineur.files.table import as_json
-from affineur.types import DEFAULT_TOP_K
+from affineur.types import DEFAULT_TOP_K, Columns
 
 JSON_LINES = "application/x-ndjson"
 
 router = APIRouter(prefix="/v1/queue", tags=["queue"], responses=documented(409, 503), route_class=JsonRoute)
 
 
-class NewItem(Pair):
+class NewItem(TextFields):
     """A text for the queue."""
 
     id: Name | None = Field(None, description="Default: made from the text.")
@@ -32,15 +33,15 @@ class NewItem(Pair):
 
     @model_validator(mode="after")
     def _storable(self) -> Self:
-        if problem := storage_problem(self.as_text()):
+        if problem := storage_problem(self.as_text(Columns())):
             raise ValueError(f"The text {problem}")
         if self.metadata and len(as_json(self.metadata)) > MAX_METADATA:
             raise ValueError(f"The metadata is over {MAX_METADATA:,} characters of JSON")
         return self
 
-    def as_item(self) -> Item:
-        """Return it as the queue takes it."""
-        return Item(self.as_text(), self.id or "", self.metadata)
+    def as_item(self, trained_on: Columns) -> Item:
+        """Return it as the queue of a model that was trained on these columns takes it."""
+        return Item(self.as_text(trained_on), self.id or "", self.metadata)
 
 
 class ItemsRequest(StrictRequest):
@@ -64,7 +65,8 @@ class ItemsResponse(BaseModel):
 @needs("annotate")
 def add_items(request: Request, body: ItemsRequest) -> ItemsResponse:
     """Add texts to the pool: all of them, or none. Sending them again changes nothing."""
-    ids, intake = queue_of(request).add([item.as_item() for item in body.items])
+    trained_on = service_of(request).classifier.manifest.columns
+    ids, intake = queue_of(request).add([item.as_item(trained_on) for item in body.items])
     return ItemsResponse(ids=ids, added=intake.added, copies=intake.copies, known=intake.known)
 
 
@@ -206,7 +208,7 @@ class ErasuresRequest(TextsRequest):
     """The texts to erase, by id or by content."""
 
     ids: list[Name] = Field([], max_length=MAX_TEXTS, fail_fast=True)
-    texts: list[TextOrPair] = Field([], max_length=MAX_TEXTS, fail_fast=True, description="When their ids are unknown.")
+    texts: list[GivenText] = Field([], max_length=MAX_TEXTS, fail_fast=True, description="When their ids are unknown.")
 
 
 class ErasuresResponse(BaseModel):
@@ -221,7 +223,9 @@ class ErasuresResponse(BaseModel):
 def erase(request: Request, body: ErasuresRequest) -> ErasuresResponse:
     """Delete texts from every queue, with their copies, vectors, labels and history."""
     queue = service_of(request).queue_worker.open_or_previous()  # even if the served model can join no queue
-    erased, remains = queue.erase(body.ids, plain_texts(body.texts))
+    # Another model may have stored a subject in another way.
+    texts = {text for columns in ARRANGEMENTS for text in plain_texts(body.texts, columns)}
+    erased, remains = queue.erase(body.ids, list(texts))
     return ErasuresResponse(erased=erased, remains=remains)
 
 

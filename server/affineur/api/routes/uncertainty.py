@@ -40,7 +40,7 @@ class UncertaintyResponse(BaseModel):
 async def uncertainty(request: Request, body: UncertaintyRequest) -> Response:
     """Rank texts, starting with the one most worth labelling."""
     classifier = service_of(request).classifier
-    texts = plain_texts(body.texts)
+    texts = plain_texts(body.texts, classifier.manifest.columns)
     listed = min(len(texts), body.k or len(texts))
     check_scores(listed, body.top_k, len(classifier.labels))
     scores = await wait_for_scores(request, classifier.submit_ranking(texts, body.k, body.strategy, body.depth))
