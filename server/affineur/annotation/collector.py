@@ -14,8 +14,8 @@ from affineur.annotation.records import FINGERPRINT_BYTES, Item, digest, fingerp
 from affineur.engine.scores import Scores
 from affineur.types import Result, Text, characters
 
-BUFFER_CHARACTERS = 2_000_000
-OVERHEAD = 150  # what holding a text costs besides its characters, so that short ones are bounded too
+BUFFER_CHARACTERS = 16_000_000  # a few hundred e-mails in HTML
+OVERHEAD = 1200  # what a text counts for besides its characters, so that short ones are few enough to store at once
 MAX_FINGERPRINT_BYTES = 1_000_000 * FINGERPRINT_BYTES
 
 

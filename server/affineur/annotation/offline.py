@@ -21,6 +21,7 @@ from affineur.annotation.store.database import Database
 from affineur.annotation.store.queue import Queue
 from affineur.bundle import Bundle
 from affineur.errors import InputError
+from affineur.files import read_texts
 from affineur.text.validation import text_problem
 from affineur.types import Columns, Device, Examples, Text
 
@@ -77,6 +78,12 @@ class OfflineQueue:
     def add_file(self, path: Path, columns: Columns) -> transfer.AddedFile:
         """Add a file's texts to the pool. Columns that are not named are the model's own, or the usual ones."""
         return transfer.add_file(self._queue, path, columns)
+
+    def read_file(self, path: Path, columns: Columns) -> list[Text]:
+        """Return a file's texts as `add_file` would store them."""
+        with self._queue.reading() as transaction:
+            training_columns = models.file_columns(transaction)
+        return read_texts(path, columns, remembered=training_columns)
 
     def export_file(self, path: Path, origin: Origin | None, *, unmatched: bool = False) -> transfer.ExportedFile:
         """Write the labelled texts of an origin, or of both. `unmatched` writes those that no label fits instead."""

@@ -42,8 +42,19 @@ class Intake:
 
 
 @dataclass(frozen=True)
+class Cleaned:
+    """A text as the model reads it: without its HTML, quoted history, signature and the like."""
+
+    text: str
+    text_pair: str | None
+
+
+@dataclass(frozen=True)
 class Lease:
-    """A text that one annotator holds until `expires_at`. `top` has suggestions, and is null for an audit text."""
+    """A text that one annotator holds until `expires_at`. `top` has suggestions, and is null for an audit text.
+
+    The text is as it came. `cleaned` is null unless the served model reads something else.
+    """
 
     id: str
     text: str
@@ -51,6 +62,7 @@ class Lease:
     metadata: dict[str, Any] | None
     top: list[Candidate] | None
     expires_at: datetime
+    cleaned: Cleaned | None = None
 
 
 @dataclass(frozen=True)
@@ -182,6 +194,16 @@ class Stats:
     audit: Audit
     suggestions: Suggestions
     notice: str | None  # how to go on with an earlier queue, if this one may have been created by mistake
+
+
+def as_text(text: str, text_pair: str | None) -> Text:
+    """Return the text that is stored in these two columns."""
+    return text if text_pair is None else (text, text_pair)
+
+
+def as_columns(text: Text) -> tuple[str, str | None]:
+    """Return the `text` and `text_pair` in which a text is stored."""
+    return (text, None) if isinstance(text, str) else text
 
 
 def digest(text: Text) -> bytes:

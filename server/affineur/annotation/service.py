@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 
 from affineur.annotation import inference
+from affineur.annotation.cleaning import with_cleaned_text
 from affineur.annotation.collector import Collector
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.options import QueueOptions, locate
@@ -39,7 +40,6 @@ from affineur.annotation.store import (
 from affineur.annotation.store.database import Database
 from affineur.annotation.store.leader import LeaderLease
 from affineur.classifier import Classifier
-from affineur.console import plural
 from affineur.engine.job import Priority
 from affineur.errors import ConflictError
 from affineur.types import Text
@@ -89,13 +89,13 @@ class QueueService:
             for known in transaction.texts_by_digest(list(new_texts)):
                 del new_texts[known]
             if len(new_texts) > transaction.room:  # found out now, before the model does any work
-                raise _pool_is_full(transaction.state.capacity, transaction.room)
+                raise intake.pool_is_full(transaction.state.capacity, transaction.room)
         classifier = self.classifier
         scored = inference.score(classifier, list(new_texts.values()), Priority.BULK)
         with self.queue.writing() as transaction:
             outcome = intake.add(transaction, items)
             if outcome.overflow:
-                raise _pool_is_full(transaction.state.capacity, outcome.added)
+                raise intake.pool_is_full(transaction.state.capacity, outcome.added)
             if outcome.conflicts:
                 position = outcome.conflicts[0]
                 raise ConflictError(
@@ -119,7 +119,8 @@ class QueueService:
         if running_out or was_idle or suggestions_are_due:
             self.rank()
         with self.queue.writing() as transaction:
-            return leases.lease(transaction, annotator, k, top_k=top_k, seconds=self._options.lease_seconds)
+            leased = leases.lease(transaction, annotator, k, top_k=top_k, seconds=self._options.lease_seconds)
+        return [with_cleaned_text(lease, self.classifier.manifest.cleaning) for lease in leased]
 
     def renew(self, annotator: str, ids: Sequence[str], top_k: int) -> Renewal:
         """Extend an annotator's leases, and return their present suggestions."""
@@ -251,10 +252,3 @@ class QueueService:
     def _in_use(self) -> bool:
         with self.queue.reading() as transaction:
             return leases.in_use(transaction)
-
-
-def _pool_is_full(capacity: int, room: int) -> ConflictError:
-    return ConflictError(
-        f"The pool holds at most {plural(capacity, 'unlabelled text')}, and has room for {room:,} more. "
-        "Nothing was added. Label some, or raise --capacity."
-    )

@@ -10,9 +10,11 @@ from affineur.annotation.store import intake, labels, models
 from affineur.annotation.store.queue import Queue
 from affineur.console import plural, progress_bar
 from affineur.files import Row, open_rows, write_rows
-from affineur.types import Columns
+from affineur.files.table import BrokenRecord
+from affineur.types import Columns, characters
 
 ROWS_PER_TRANSACTION = 500  # so that annotators do not wait for a whole file
+CHARACTERS_PER_TRANSACTION = 2_000_000
 
 
 @dataclass
@@ -85,7 +87,9 @@ def export_file(queue: Queue, path: Path, origin: Origin | None, *, unmatched: b
 def _storable(rows: Iterable[Row], outcome: AddedFile) -> Iterator[Row]:
     """Yield the rows that a queue can hold, and count the others in `outcome`."""
     for row in rows:
-        if not row.text:
+        if isinstance(row.cells, BrokenRecord):
+            outcome.refuse(row, row.cells.problem)
+        elif not row.text:
             outcome.blank += 1
         elif problem := storage_problem(row.text):
             outcome.refuse(row, f"the text {problem}")
@@ -99,5 +103,14 @@ def _chunks(rows: Iterator[Row]) -> Iterator[tuple[list[Row], list[Item]]]:
     """Yield rows with their items. One `as_arrivals` serves the whole file, since it numbers repeated texts."""
     rows, same_rows = itertools.tee(rows)
     items = as_arrivals(Item(row.text or "", row.id or "") for row in same_rows)
-    while chunk := list(itertools.islice(rows, ROWS_PER_TRANSACTION)):
+    while chunk := list(_next_chunk(rows)):
         yield chunk, list(itertools.islice(items, len(chunk)))
+
+
+def _next_chunk(rows: Iterator[Row]) -> Iterator[Row]:
+    size = 0
+    for row in itertools.islice(rows, ROWS_PER_TRANSACTION):
+        yield row
+        size += characters(row.text or "")
+        if size >= CHARACTERS_PER_TRANSACTION:
+            return

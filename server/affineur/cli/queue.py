@@ -11,6 +11,7 @@ from affineur.annotation.options import DEFAULT_CAPACITY, display_name, locate
 from affineur.cli.options import EncodingOption, PairColumnOption, TextColumnOption, columns
 from affineur.console import note, plural
 from affineur.errors import InputError, NotFoundError
+from affineur.types import Text
 
 STANDARD_OUTPUT = Path("-")
 
@@ -56,7 +57,7 @@ app: typer.Typer = _App(help="The annotation queue.", no_args_is_help=True)
 
 @app.command()
 def add(
-    file: Annotated[Path, typer.Argument(help="Texts, with an id column if they have ids. `-` is standard input.")],
+    file: Annotated[Path, typer.Argument(help="Texts with any ids, or mail. `-` is standard input.")],
     db: DbOption = None,
     queue: QueueOption = None,
     capacity: CapacityOption = None,
@@ -123,15 +124,23 @@ def export(
 def erase(
     ids: Annotated[list[str] | None, typer.Argument(help="The id of any copy of each text.")] = None,
     text: Annotated[list[str] | None, typer.Option(help="An exact text, when its id is unknown.")] = None,
+    file: Annotated[Path | None, typer.Option(help="Erase the texts of this file or mail, as `add` reads it.")] = None,
     db: DbOption = None,
     queue: QueueOption = None,
+    text_column: TextColumnOption = None,
+    pair_column: PairColumnOption = None,
+    encoding: EncodingOption = None,
 ) -> None:
     """Delete texts from every queue of the database, with their exact repeats, vectors, labels and history."""
     from affineur.annotation import offline
 
-    if not ids and not text:
-        raise InputError("Give the ids of the texts to erase, or --text.")
-    outcome = offline.erase(db, queue, ids or (), text or ())
+    if not ids and not text and not file:
+        raise InputError("Give the ids of the texts to erase, or --text, or --file.")
+    texts: list[Text] = [*(text or ())]
+    if file:
+        with offline.open_queue(db, queue, "read") as opened:
+            texts += opened.read_file(file, columns(text_column, pair_column))
+    outcome = offline.erase(db, queue, ids or (), texts)
     database = display_name(locate(db))
     if outcome.erased:
         note(f"Erased {plural(len(outcome.erased), 'text')} from {database}.")

@@ -7,7 +7,7 @@ import pytest
 
 from affineur.errors import InputError, NotFoundError
 from affineur.files import read_examples
-from tests import queues, support
+from tests import mails, queues, support
 from tests.queues import command as queue
 from tests.server.annotation.conftest import db, seeded, unrecorded  # noqa: F401
 
@@ -104,3 +104,13 @@ def test_only_add_creates_a_database(arguments, tmp_path):
     with pytest.raises(NotFoundError):
         queue(str(tmp_path / "typo.db"), *arguments)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_mail_is_added_under_its_message_id_and_erased_by_its_file(db, tmp_path):
+    messages = {f"{number}.eml": mails.message(f"Commande {number}", number=number) for number in range(3)}
+    root = mails.folder(tmp_path / "mail", messages | {"vide.eml": b""})
+    added = queue(db, "add", root).stderr
+    assert "Added 3 texts" in added
+    assert "Refused 1 row, at message 4 (vide.eml): the message is empty." in added
+    assert "Erased 2 texts" in queue(db, "erase", "0@example.org", "--file", root / "1.eml").stderr
+    assert json.loads(queue(db, "status", "--json").stdout)["pending"] == 1

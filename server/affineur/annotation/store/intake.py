@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from affineur.annotation.records import Intake, Item, digest, template_hash
+from affineur.annotation.records import Intake, Item, as_columns, digest, template_hash
 from affineur.annotation.store import sample
 from affineur.annotation.store.arrivals import were_classified
 from affineur.annotation.store.database import batches
 from affineur.annotation.store.queue import Transaction
 from affineur.annotation.store.tables import items, texts
+from affineur.console import plural
+from affineur.errors import ConflictError
 
 LATE_LABEL_SECONDS = 86_400  # how long after its lease a text is safe from eviction
 
@@ -89,6 +91,14 @@ def delete(transaction: Transaction, text_ids: Sequence[int]) -> None:
         transaction.increase(pending=-answer_ids.count(None))
 
 
+def pool_is_full(capacity: int, room: int) -> ConflictError:
+    """Return the error for a request whose texts do not all fit."""
+    return ConflictError(
+        f"The pool holds at most {plural(capacity, 'unlabelled text')}, and has room for {room:,} more. "
+        "Nothing was added. Label some, or raise --capacity."
+    )
+
+
 def _digested(arrivals: Sequence[Item]) -> list[Digested]:
     return [(digest(item.text), item) for item in arrivals]
 
@@ -134,7 +144,7 @@ def _insert_texts(transaction: Transaction, new_texts: Mapping[bytes, Item], *, 
     """Return the id of each new row of `texts`, by digest."""
     rows = []
     for text_digest, item in new_texts.items():
-        text, text_pair = (item.text, None) if isinstance(item.text, str) else item.text
+        text, text_pair = as_columns(item.text)
         rows.append(
             {
                 "queue_id": transaction.queue_id,

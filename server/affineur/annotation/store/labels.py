@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.records import Labelled, Origin, PastAnswer
+from affineur.annotation.records import Labelled, Origin, PastAnswer, as_text
 from affineur.annotation.store.database import batches
 from affineur.annotation.store.queue import Condition, DbRow, Queue, Transaction, with_metadata
 from affineur.annotation.store.tables import answers, items, texts
@@ -96,7 +96,7 @@ def examples(queue: Queue, origin: Origin, none_label: str | None = None) -> Exa
         for row in page:
             label = none_label if row.label is None else row.label
             if label is not None:
-                example_texts.append(row.text if row.text_pair is None else (row.text, row.text_pair))
+                example_texts.append(as_text(row.text, row.text_pair))
                 example_labels.append((label,) if isinstance(label, str) else tuple(label))
     return Examples(example_texts, example_labels, Columns())
 

@@ -10,6 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from affineur.annotation.label_list import LabelList
+from affineur.annotation.records import as_text
 from affineur.annotation.store.database import Database, batches
 from affineur.annotation.store.stored_model import StoredModel
 from affineur.annotation.store.tables import items, models, queues, texts
@@ -178,8 +179,7 @@ def not_on_lease(transaction: Transaction) -> Condition:
 
 def text_of(row: DbRow) -> Text:
     """Return the text, or the pair, of a row of `texts`."""
-    text: Text = row.text if row.text_pair is None else (row.text, row.text_pair)
-    return text
+    return as_text(row.text, row.text_pair)
 
 
 def with_metadata(source: sa.FromClause) -> sa.Join:

@@ -19,6 +19,8 @@ export const ENGLISH = {
   audit: "Random check",
   auditHelp: "This text measures the model, so it has no suggestion.",
   more: "The text goes on",
+  showOriginal: "Show the original",
+  showCleaned: "Show the cleaned text",
   pickOne: "Which label fits?",
   pickAll: "Tick every label that applies.",
   search: (count) => `Type to search ${count} labels`,

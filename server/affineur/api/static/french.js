@@ -19,6 +19,8 @@ export const FRENCH = {
   audit: "Contrôle au hasard",
   auditHelp: "Ce texte mesure le modèle : il vient sans suggestion.",
   more: "Le texte continue",
+  showOriginal: "Voir l’original",
+  showCleaned: "Voir le texte nettoyé",
   pickOne: "Quelle étiquette convient ?",
   pickAll: "Cochez toutes les étiquettes qui conviennent.",
   search: (count) => `Tapez un nom (${count} étiquettes)`,

@@ -2,7 +2,7 @@
 // and once something is typed every key serves the search. So typing a label's name can only look for that label.
 
 import { $ } from "./dom.js";
-import { scrollLines, scrollPage } from "./reading.js";
+import { scrollLines, scrollPage, switchOriginal } from "./reading.js";
 
 // Characters that take two strokes, such as ê, begin with these.
 const COMPOSING = ["Dead", "Process"];
@@ -48,6 +48,7 @@ function withEmptySearch(event, choices) {
     Enter: once(event, () => $("confirm").click()),
     ArrowDown: () => scrollLines(1),
     ArrowUp: () => scrollLines(-1),
+    "=": once(event, switchOriginal),
     " ": () => scrollPage(event.shiftKey ? -1 : 1),
   }[event.key];
 }

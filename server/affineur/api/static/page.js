@@ -63,7 +63,7 @@ function begin() {
 function onAnyClick(event) {
   const button = event.target.closest("button");
   if (!button || !event.detail) return; // pressed with the keyboard
-  if (event.detail > 1 && button !== $("more")) event.stopPropagation();
+  if (event.detail > 1 && !button.matches("#more, #original")) event.stopPropagation();
   button.blur(); // or Enter and Space would press it again
 }
 

@@ -1,6 +1,7 @@
 // The side cards: the queue's progress, how good the model and the suggestions are, and the latest answers.
 
 import { $, element, fill, write } from "./dom.js";
+import { cleanedOf } from "./reading.js";
 import { number, percent, say, sayAnswer } from "./words.js";
 
 const RECENT = 3;
@@ -45,7 +46,7 @@ export function drawRecent(done, outbox) {
   const lines = done.slice(-RECENT).map(({ item, answer, key }) => {
     const refused = outbox.refusalOf(key);
     const said = refused ? say("notSaved", sayAnswer(answer)) : sayAnswer(answer);
-    const about = element("span", "about", item.text.slice(0, EXCERPT));
+    const about = element("span", "about", cleanedOf(item).text.slice(0, EXCERPT));
     return element("li", refused ? "refused" : "", element("span", "said", said), about);
   });
   fill($("recent"), lines.reverse());

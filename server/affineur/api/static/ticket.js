@@ -1,7 +1,7 @@
 // The main card: the text to label, or the reason why there is none.
 
 import { $, write } from "./dom.js";
-import { showText } from "./reading.js";
+import { drawOriginalButton, showText } from "./reading.js";
 import { say } from "./words.js";
 
 const GENERATED_ID = /^[0-9a-f]{32}/; // of a text that came without one
@@ -29,6 +29,7 @@ function drawCaptions(item, task) {
   write($("badge"), say(audit ? "audit" : "active"));
   write($("hint"), question);
   write($("audit-help"), audit ? say("auditHelp") : "");
+  drawOriginalButton();
 }
 
 function showItem(item, session, choices) {

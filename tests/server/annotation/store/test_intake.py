@@ -44,7 +44,7 @@ def test_pairs_metadata_and_awkward_text_come_back_unchanged(client):
 
 
 def test_what_cannot_be_stored_is_refused_by_its_place(bundle, tmp_path):
-    bad_items = [{"text": " "}, {"text": "a\0"}, {"text": "a", "text_pair": "\0"}, {"text": "a" * 100_001}]
+    bad_items = [{"text": " "}, {"text": "a\0"}, {"text": "a", "text_pair": "\0"}, {"text": "a" * 500_001}]
     bad_items += [{"text": "a", "id": each} for each in ("", "\0", "x" * 201, 3)]
     with queues.application(bundle, str(tmp_path / "q.db")) as client:
         for item in [*bad_items, {"text": "a", "metadata": {"x": "y" * 10_000}}]:
@@ -123,7 +123,7 @@ def test_a_busy_server_stores_what_it_collects_and_scores_it_later(plain_bundle,
 
 def test_collected_texts_are_stored_at_shutdown_and_the_unstorable_are_counted(plain_bundle, db):
     with queues.application(plain_bundle, db, collect=True) as client:
-        classify(client, ["Bonjour", "Bonjour", "a" * 100_001])
+        classify(client, ["Bonjour", "Bonjour", "a" * 500_001])
     with queues.application(plain_bundle, db) as client:
         assert stored_texts(client) == {"Bonjour"}
         assert stats(client)["collected"] == {"seen": 3, "dropped": 1, "evicted": 0}

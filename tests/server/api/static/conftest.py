@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from affineur.text.cleaning import RULES_VERSION
 from tests import pages, queues, support
 
 expect.set_options(timeout=30_000)
@@ -31,7 +32,8 @@ def serving_with_labels(bundle, added, folder):
 
 @pytest.fixture(scope="package")
 def few_server(bundle, tmp_path_factory):
-    with support.serving(bundle, scratch=tmp_path_factory.mktemp("few")) as client:
+    folder = tmp_path_factory.mktemp("few")
+    with support.serving(queues.edited(bundle, folder / "bundle", cleaning=RULES_VERSION), scratch=folder) as client:
         yield client
 
 

@@ -1,5 +1,7 @@
 """What the annotator sees: on a laptop and on a phone, in French and in English."""
 
+import html
+
 import pytest
 from playwright.sync_api import expect
 
@@ -27,7 +29,7 @@ def is_uncovered(locator):
 
 
 def test_markup_stays_text_in_either_language(few, visit):
-    add(few, [MARKUP])
+    add(few, [f"<p>{html.escape(MARKUP)}</p>"])  # which cleaning turns into MARKUP
     page = visit(few, MARKUP, locale="fr-FR")
     assert page.text_content("#text") == page.text_content("#who") == MARKUP
     expect(page.locator("#skip")).to_contain_text("Passer")
@@ -90,3 +92,33 @@ def test_every_tick_is_in_sight_beside_the_button_that_sends_it(multi, visit, sc
     page.locator("#ticked button").first.click()
     page.get_by_role("button", name="Confirm (11)").click()
     assert saved(page, multi) == {"T-0": names[1:]}
+
+
+def test_an_email_is_shown_cleaned_with_its_original_one_key_away(few, visit):
+    requests = ["Mon colis est perdu.", "Ma facture est fausse."]
+    originals = [f"{request}\n\n-- \nAnaïs Roy {MARKUP}" for request in requests]
+    add(few, originals)
+    page = visit(few, locale="fr-FR")
+    first = int(shown(page)[-1])
+    assert page.text_content("#text") == requests[first]
+    expect(page.locator("#original")).to_contain_text("Voir l’original")
+    page.keyboard.press("=")
+    assert page.text_content("#text") == originals[first]
+    page.click("#language")
+    page.get_by_role("button", name="Show the cleaned text").click()
+    assert page.text_content("#text") == requests[first]
+    page.get_by_role("button", name="Show the original").click()
+    assert page.text_content("#text") == originals[first]
+    assert page.evaluate("[window.hacked, document.querySelectorAll('main img, main b').length]") == [None, 0]
+    page.keyboard.press("1")
+    assert page.text_content("#text") == requests[1 - first]
+    expect(page.locator("#recent .about")).to_have_text(requests[first])
+    assert list(saved(page, few)) == [f"T-{first}"]
+
+
+def test_a_text_that_cleaning_leaves_alone_has_no_original_to_show(few, visit):
+    add(few, ["Mon colis est perdu."])
+    page = visit(few)
+    expect(page.locator("#original")).to_be_hidden()
+    page.keyboard.press("=")
+    assert (page.text_content("#text"), page.input_value("#search")) == ("Mon colis est perdu.", "")
