@@ -8,9 +8,12 @@ from tests import support
 from tests.docs import tutorial
 
 # Another model gives other figures, versions, labels and flags.
-VALUE = re.compile(r"\b[0-9a-f]{16}\b|[-+]?\d+([,.]\d+)*(e-\d+)?|\b(true|false|bert|camembert|int8|fp32)\b")
+VALUE = re.compile(
+    r"\b(true|false),[a-z|]*,(true|false)\b"  # a row's flags, with its reasons for review
+    r"|\b[0-9a-f]{16}\b|[-+]?\d+([,.]\d+)*(e-\d+)?|\b(true|false|bert|camembert|int8|fp32)\b"
+)
 # Whether these lines appear depends on the model's quality, on a random draw, or on the machine's speed.
-OUTCOME = re.compile(r"^(Kept|Rejected|Automated:|Suggestions:|Calibration:)|flagged for review")
+OUTCOME = re.compile(r"^(Kept|Rejected|Automated:|Suggestions:|Calibration:|Reasons for review)|flagged for review")
 
 
 def shapes(output):

@@ -91,6 +91,8 @@ class FileClassifier:
         rows = self._rows
         if not self.problems:
             return InputError(f"{rows.file_name} has no rows, so nothing was classified. Check the export.")
+        if rows.finder.table.is_mail:
+            return InputError(f"{rows.file_name} holds no message that can be read: {' or '.join(self.problems)}.")
         return InputError(
             f"{rows.file_name} holds no text in {listing(rows.columns.text)}: {' or '.join(self.problems)}. "
             f"Its columns are {listing(rows.finder.table.all_names)}. Name another with --text-column."
@@ -128,6 +130,9 @@ def open_files(
         note(f"{rows.file_name}: {plural(count, 'row')} got no label, because {problem}.")
     if not printed:
         note(f"Wrote {plural(writer.written, 'row')} to {out}; {plural(writer.flagged, 'needs', 'need')} review.")
+        if writer.reasons:
+            by_reason = ", ".join(f"{count:,} {reason}" for reason, count in writer.reasons.most_common())
+            note(f"Reasons for review: {by_reason}.")
 
 
 def _in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

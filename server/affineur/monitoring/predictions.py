@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 
 from affineur.bundle import MARGIN_EDGES, Profile
+from affineur.engine.review import REASONS
 from affineur.engine.scores import Scores
 from affineur.monitoring.histogram import Histogram
 from affineur.types import DEPTHS, Depth, Result
@@ -17,12 +18,14 @@ class PredictionMetrics:
 
     Attributes:
         answers: How many results had each `label`, `layers`, `needs_review` and `truncated`.
+        reasons: How many results needed review for each reason. A result may have several.
         margins: The margins of all the results.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.answers: defaultdict[tuple[str, int, bool, bool], int] = defaultdict(int)
+        self.reasons = dict.fromkeys(REASONS, 0)
         self.margins = Histogram(MARGIN_EDGES)
         self._recent = {depth: deque[tuple[str, float, bool]](maxlen=RECENT_TEXTS) for depth in DEPTHS}
 
@@ -32,6 +35,8 @@ class PredictionMetrics:
         with self.lock:
             for result in results:
                 self.answers[result.label, result.layers, result.needs_review, result.truncated] += 1
+                for reason in result.review_reasons:
+                    self.reasons[reason] += 1
                 self.margins.add(result.margin)
                 recent.append((result.label, result.margin, result.needs_review))
 

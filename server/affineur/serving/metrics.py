@@ -77,6 +77,7 @@ def _predictions(served: ServedModel) -> Iterator[Metric]:
     with served.metrics.lock:
         margins = _histogram("margin", "Margins of the classified texts.", {(): served.metrics.margins})
         answers = dict(served.metrics.answers)
+        by_reason = {(reason,): count for reason, count in served.metrics.reasons.items()}
     model = served.classifier.model
     by_label = Counter({(label,): 0 for label in served.classifier.labels})
     by_layers = Counter({(layers,): 0 for layers in (*model.exits, model.layers)})
@@ -93,6 +94,7 @@ def _predictions(served: ServedModel) -> Iterator[Metric]:
     yield _counter("texts", "Classified texts, by their likeliest label.", by_label, by=["label"])
     yield _counter("exits", "Classified texts, by the layers that ran.", by_layers, by=["layers"])
     yield _counter("needs_review", "Classified texts that were flagged for review.", {(): flagged_texts})
+    yield _counter("review_reasons", "Flagged texts, under each of their reasons.", by_reason, by=["reason"])
     yield _counter("truncated", "Classified texts that were longer than the model reads.", {(): truncated_texts})
 
 

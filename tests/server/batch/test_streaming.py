@@ -17,7 +17,7 @@ from affineur.engine.guard import Guard
 from affineur.errors import InputError, ModelError
 from affineur.files import open_rows, read_examples
 from affineur.types import Columns
-from tests import support
+from tests import mails, support
 
 
 def classify(*arguments):
@@ -171,3 +171,25 @@ def test_a_pipe_gives_utf8_results_while_a_terminal_shows_progress(bundle):
             shown += block
     assert [json.loads(line)["input"]["text"] for line in output.splitlines()] == ["déjà", "", "merci"]
     assert b"Classifying" in shown
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "xlsx", "parquet"])
+def test_each_row_and_the_summary_say_why_review_is_needed(plain_bundle, tmp_path, extension):
+    source = support.write_csv(tmp_path / "in.csv", [("un",), (" ",), ("deux",)], ["text"])
+    out = tmp_path / f"out.{extension}"
+    outcome = CliRunner().invoke(app, ["classify", str(plain_bundle), str(source), "--out", str(out)])
+    reasons = ["uncertified"] if extension == "jsonl" else "uncertified"
+    assert [row["review_reasons"] or None for row in cells(out)] == [reasons, None, reasons]
+    assert "Reasons for review: 2 uncertified." in outcome.stderr
+
+
+def test_a_folder_of_mail_fits_a_workbook_and_a_broken_message_stops_no_other(bundle, classifier, tmp_path):
+    page = "<p>Mon colis est perdu.</p>" + "<br>\n" * 12_000
+    files = {"1.eml": mails.message(), "2.eml": b"", "Colis/3.eml": mails.message(body="", html=page, number=3)}
+    classify(bundle, mails.folder(tmp_path / "mail", files), "--out", out := tmp_path / "out.xlsx")
+    first, broken, large = cells(out)
+    (result,) = classifier.classify(["Commande 41\nOù est mon colis ?"])
+    assert (first["id"], first["probability"]) == ("1@example.org", pytest.approx(result.probability, abs=1e-3))
+    assert (broken["file"], broken["error"]) == ("2.eml", "the message is empty")
+    assert (large["folder"], large["body"]) == ("Colis", page[:32_767])
+    assert large["predicted_label"]

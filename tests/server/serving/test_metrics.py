@@ -27,6 +27,10 @@ def test_metrics_count_the_traffic_and_show_drift(bundle, tmp_path):
         assert metric(client, "stage_seconds_count", stage="inference") == 1
         assert {metric(client, name) for name in ("texts_total", "exits_total", "margin_count")} == {len(texts)}
         assert metric(client, "needs_review_total") == sum(each["needs_review"] for each in results)
+        for reason in ("ambiguous", "unfamiliar", "sensitive", "uncertified"):
+            flagged = sum(reason in each["review_reasons"] for each in results)
+            assert metric(client, "review_reasons_total", reason=reason) == flagged
+        assert metric(client, "review_reasons_total") >= metric(client, "needs_review_total") > 0
         assert metric(client, "batch_texts_sum") >= len(texts)
         assert metric(client, "drift", of="labels") < metric(client, "drift_noise", of="labels")
         client.post("/v1/classify", json={"texts": ONE["texts"] * 1000})
