@@ -7,7 +7,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 BIN := $(VENV)/bin
 
-.PHONY: demo install dev test lint label-studio evidence optimum peers bench-gpu
+.PHONY: demo install dev test pytest lint label-studio evidence optimum peers bench-gpu
 
 demo: $(VENV)/with-demo  ## Train, export and serve a French ticket classifier
 	$(BIN)/affineur demo --port $(PORT)
@@ -17,8 +17,11 @@ install: $(VENV)/with-export  ## Install what it takes to train, export and serv
 dev: $(VENV)/with-dev  ## Also install the benchmarks, the linters and what the tests need
 
 test:  ## Run every check and every test
-	$(MAKE) --jobs 2 lint optimum
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(MAKE) --jobs 2 lint pytest
+
+# In the order of their names, the slowest files come early, and those that share a server or a browser stay together.
+pytest: dev optimum  ## Run every test, in two processes
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: dev  ## Check style, types and the layers
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Fixtures that every folder shares. Set AFFINEUR_TEST_CACHE to a folder to keep the models between runs."""
 
+import gc
 import os
 import secrets
 from pathlib import Path
@@ -9,13 +10,27 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from tests import support
-
 # The models are tiny: a second thread only waits for the first, above all on a busy machine.
+# NumPy reads this once, when it is imported, and `support` imports it.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Or else each process that a test starts would compile Affineur anew, and Optimum's would compile PyTorch.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking PyTorch and transformers, both as they load and ever after."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,11 +50,14 @@ def _own_postgresql_database():
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    """Return `build(folder)`'s folder, building it only once."""
-    root = Path(os.environ.get("AFFINEUR_TEST_CACHE") or tmp_path_factory.mktemp("models"))
+    """Return `build(folder)`'s folder, building it only once for all the processes of a run."""
+    own = tmp_path_factory.getbasetemp()
+    whole_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    root = Path(os.environ.get("AFFINEUR_TEST_CACHE") or whole_run / "models")
+    root.mkdir(parents=True, exist_ok=True)
 
     def once(name, build):
-        with FileLock(root / f"{name}.lock"):  # the processes of `make test` may share the cache
+        with FileLock(root / f"{name}.lock"):
             if not (root / name).exists():
                 build(root / name)
         return root / name
