@@ -33,7 +33,10 @@ _COURTESIES = _SMALL_WORDS | vocabulary("""
     wishes sincerely faithfully truly cheers rgds br respectfully look looking forward hearing hear back soon
     getting appreciate appreciated would greatly matter hope hoping trust re doing well finds email good great nice
     lovely wonderful day evening afternoon take care how please let know need further anything else more writing
-    reaching out today sorry bother talk speak""")
+    reaching out today sorry bother talk speak avez etes as raison suivante suivant point fais echange echanges
+    conversation telephonique appel matin hier pardon tardive petite repondre repondu recu courrier anticipes ecoute
+    revoir tenez traiter dernier precedent votre encore tres sympathique famille proches joyeuses infinie gratitude
+    reconnaissant reconnaissante efforts late apologies having quickly had ahead regarding following up ve possible""")
 _HANDOVERS = _COURTESIES | vocabulary("""
     info infos traitement traiter action suivi donner voir ci dessous joint apres bas transfere transferer transmets
     transmet transmis transfert fais suivre voici voila cf peux pouvez pourrais pourriez peut regarder occuper
@@ -41,17 +44,20 @@ _HANDOVERS = _COURTESIES | vocabulary("""
     erreur svp stp plait il elle jeter coup oil oeil qui concerne service destine ceci cela celui celle ticket
     quelqu pense crois trouver trouverez veuillez collegue convenu comme directement fyi pi see below forwarding
     forwarded fwd handle handling could customer one came received morning inbox deal follow up here over pls pick
-    someone passing along mistake find""")
+    someone passing along mistake find dossier perso personnelle standard accueil mere pere take t en dire qu it
+    think meant mailbox""")
 _ADDRESSEES = _SMALL_WORDS | vocabulary("""
     bonjour bonsoir hello re monde service client clients clientele sav support commercial technique apres vente
     responsable directeur directrice maitre docteur mademoiselle mlle sir sirs madam ms mrs dr there everyone
     everybody folks guys customer care whom may concern nouveau""")
 
 _HELLO = (
-    r"(?:re[- ]?)?bon(?:jours?|soir)|bjr|bsr|salut|slt|coucou|hello|hi|hey|greetings|good (?:morning|aft\w+|eve\w+)"
+    r"(?:re[- ]?|bien le )?bon(?:jours?|soir)|bjr|bsr|salut|slt|coucou|allo(?=,)"
+    r"|hello|hi|hey|greetings|good (?:morning|afternoon|evening)|morning(?=,)"
 )
 _TITLE = (
-    r"madame|monsieur|mesdames|messieurs|mademoiselle|maitre|docteur|chere?s?|dear|sirs?|to whom|a l'attention d[eu]"
+    r"madame|monsieur|mesdames|messieurs|mademoiselle|maitre|docteur|chere?s?|a l'attention d[eu]|a qui de droit"
+    r"|dear|sirs?|to whom"
 )
 _GREETING = re.compile(rf" *(?:(?P<hello>{_HELLO})|{_TITLE})\b")
 _PAUSE = re.compile(r"[,!.:;] *| - |$")
@@ -59,7 +65,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!\b[A-Z]\.)(\s+)(?![!?»])")
 
 SIGN_OFF = any_of(
     r"cordiale?ment|cdl?t|crdlt|bav|salutations|sincerement|respectueusement|amicalement|amities|chaleureusement",
-    r"bises|bisous|bien a (?:vous|toi)|(?:meilleurs|mes) sentiments|a (?:tres )?(?:bientot|vite)|au plaisir",
+    r"bises|bisous|bien a (?:vous|toi)|(?:meilleurs|mes) sentiments|a (?:tres )?(?:bientot|vite)|au plaisir|au revoir",
     r"(?:bon(?:ne)?s?|bel(?:le)?|beau|excellente?|agreable) (?:journee|soiree|nuit|semaine|week|weekend|we|fin|apres"
     r"|continuation|reception|courage|dimanche|fetes|vacances)|prenez soin",
     r"regards|rgds|^br|^best|best wishes|all the best|sincerely|faithfully|truly|cheers|respectfully|warmly|take care",
@@ -68,11 +74,12 @@ SIGN_OFF = any_of(
 THANKS = any_of(r"mercii?|mci|remerci\w+|thanks?|thx")
 _PLEASANTRY = any_of(
     r"(?:dans|en) (?:l|cette).attente|en attendant|dans l.espoir|esper\w+|compt\w+ sur|disposition|rest\w+ disponible",
-    r"me permets|nous permettons|vous (?:ecris|contacte)|(?:re)?viens vers|m.adresse a|derange\w+|bonne annee|voe?ux",
+    r"me permets|nous permettons|vous (?:ecris|contacte)|(?:re)?viens vers|m.adresse a|derange\w+|bonne annee|voux",
+    r"fais suite|^suite a (?:notre|votre)|reponse tardive|late (?:reply|response)|ai bien recu votre|a votre ecoute",
     r"look\w* forward|hop(?:e|ing)|trust|appreciated?|let (?:me|us) know|writing|reaching out|bother",
 )
 _HOW_ARE_YOU = re.compile(r"(?:comment (?:allez.vous|vas.tu|ca va)|vous allez bien|ca va|how are you(?: doing)?)\W*")
-_ASKS = re.compile(r"merci d(?:e |')(?!votre|vos|ton|avance|tout|faire le nec|me tenir|m'avoir|avoir|l'attention)|\?")
+_ASKS = re.compile(r"\bmerci d(?:e |')(?!votre|vos|ton|avance|tout|faire le nec|me tenir|m'avoir|avoir|l.attention)|\?")
 _FORMULA = re.compile(
     r"\b(?:(?:(?:je|nous) vous (?:prie|prions) d.{1,2}(?:bien vouloir )?|veuillez )(?:agreer|croire|recevoir|accepter)"
     r"|recevez|agreez|croyez|(?:je|nous) vous (?:adress|present)\w+)\b[^.?]{0,120}"
@@ -88,6 +95,7 @@ _TRAILING = re.compile(
 )
 _HANDOVER = any_of(
     r"fyi|pi|pour (?:info\w*|traitement|action|suivi|suite|toi|vous$)|a traiter|ci.dessous|transfer\w+|transm\w+",
+    r"plus bas|votre (?:information|attention$)|pour (?:vous|toi) je|prendre|take this",
     r"fais suivre|occupe\w*|en charge|regarder|traiter|gerer|oe?il|voici (?:le|la|un|une) (?:mail|message|demande)",
     r"client|cliente|below|forward(?:ing|ed)|fwd|handle|for (?:you|your \w+|info\w*|action)$|a look|look (?:at|into)",
     r"customer|deal with|pick|over to you",
@@ -153,7 +161,7 @@ def is_handover(sentence: str) -> bool:
     found = words(fold(sentence))
     unknown = [word for word in words(sentence)[1:] if fold(word) not in _HANDOVERS and not word.istitle()]
     named = bool(found) and (found[0] in _HANDOVERS or sentence[len(found[0]) :].startswith(","))
-    return named and len(unknown) <= len(found) // 10 and bool(_HANDOVER.search(" ".join(found)))
+    return named and len(unknown) <= len(found) // 12 and bool(_HANDOVER.search(" ".join(found)))
 
 
 def _is_signed(sentence: str, closing: str) -> bool:

@@ -35,25 +35,30 @@ _NOTICES = {
         integrite responsabilite altere falsifie privilegie secret professionnel couvertes contenues strictement
         jointes engage protege intended recipient addressee solely prohibited unauthorized disclosure copying
         dissemination notify sender delete destroy error liability attachments legally opinions views author
-        necessarily"""),
-        3,
+        necessarily auteur fichiers alteration susceptible responsable"""),
+        2,
         any_of(
             rf"{_THIS_MAIL}.{{0,200}}(?:confiden|destinat|exclusi|intended|privile|secret|engage|author)\w*",
             rf"(?:si vous (?:avez recu|recevez)|if you (?:have )?received?) {_THIS_MAIL}",
-            r"(?:pas|not) (?:le |the |son |l'un des |an )?(?:intended|destinataire)|toute (?:utilisation|diffusion)",
-            r"decline toute|confidentiality notice|(?:avis|clause) de confidentialite|disclaimer",
+            r"(?:etes pas|are not) (?:le |the |son |l'un des |an )?(?:intended|named|destinataires?)",
+            r"toute (?:utilisation|diffusion).{0,150}(?:interdite|autorisee|proscrite)s?",
+            r"tout message electronique",
+            r"(?:societe|expediteur) decline toute",
+            r"confidentiality notice|(?:avis|clause) de confidentialite|disclaimer",
         ),
     ),
     "ecology": Notice(
         _stems("""imprimer imprimez impression environnement planete papier arbres necessaire pensez ecologique eco
-        print printing environment paper trees consider necessary think need nature mail email message courriel"""),
+        print printing environment paper trees consider necessary think need nature economisons co2 mail email
+        message courriel"""),
         2,
         any_of(
             rf"(?:n'imprim\w+|(?:ne pas |avant d'|besoin d')imprimer) {_THIS_MAIL}",
             rf"(?:not|only|need to|before) print\w* {_THIS_MAIL}",
             r"n'imprim(?:ez|ons) (?:que|qu'|pas)",
             r"think before|(?:consider|think \w+|save) (?:the |a )?(?:env|pla|tree)\w+",
-            r"(?:pens|preserv|proteg|respect)(?:ez|ons) (?:a )?(?:l'environnement|la planete)",
+            r"(?:pens|preserv|proteg|respect|economis)(?:ez|ons) (?:a )?(?:l'environnement|la planete|le papier)",
+            r"g de co2|eco.(?:attitude|geste|responsable)s? ?[:!,] ?\w+",
         ),
     ),
     "privacy": Notice(
@@ -63,6 +68,7 @@ _NOTICES = {
         3,
         any_of(
             r"vous (?:disposez|beneficiez|pouvez (?:exercer|acceder|demander))|vos (?:donnees|droits|informations)",
+            r"donnees (?:\w+ ){0,3}sont (?:traitees|conservees)",
             r"vous concern\w+|notre politique|(?:donnees|informations) (?:\w+ ){0,2}(?:recueillies|collectees)",
             r"your (?:personal|data|rights|information)|you have the right|our privacy|we process",
         ),
@@ -70,12 +76,14 @@ _NOTICES = {
     "subscription": Notice(
         _stems("""desinscrire desinscription desabonner desabonnement recevoir recevez inscrit abonne newsletter
         cliquez lien liste preferences navigateur affiche unsubscribe subscribed receiving receive received click
-        list browser view opt"""),
+        list browser view opt mailing stop version"""),
         2,
         any_of(
-            r"vous (?:des(?:inscri|abonn)\w+|recevez ce\w*)|ne (?:plus )?(?:souhaitez plus )?recevoir (?:nos|ces)",
+            r"vous (?:des(?:inscri|abonn)\w+|recevez ce\w*|ne souhaitez plus recevoir)|ne plus recevoir nos",
+            r"(?:voir|consulte[rz]) la version en ligne",
             r"^\W*(?:se desinscrire|se desabonner|unsubscribe) *[|:]|(?<!\" )(?<!\")(?:cliquez|click) (?:ici|here)",
-            r"you(?: are|'re)? receiv\w+ this|^to unsubscribe|no longer wish to|(?:votre|your) (?:navigateur|browser)",
+            r"you(?: are|'re)? receiv\w+ this|^to unsubscribe|no longer wish to|^\S+ mailing list$",
+            r"(?:votre|your) (?:navigateur|browser)",
         ),
     ),
     "antivirus": Notice(
@@ -84,16 +92,16 @@ _NOTICES = {
         2,
         any_of(
             rf"{_THIS_MAIL}.{{0,100}}(?:anti.?)?virus\w*|virus.{{0,60}}{_THIS_MAIL}",
-            r"^\W*(?:(?:garanti )?sans virus|virus.free)\W*www",
+            r"^(?:(?:garanti )?sans virus|virus.free)\W*www|^(?:scanned by|analyse par)",
         ),
     ),
     "external sender": Notice(
         _stems("""externe exterieur provient provenant organisation expediteur cliquez liens ouvrez jointes
-        prudence vigilant attention hameconnage phishing souvent important external outside originated caution
-        warning sender click links attachments recognize safe often"""),
+        prudence prudent ouvrir vigilant attention hameconnage phishing souvent important external outside
+        originated caution warning sender click links attachments recognize safe often"""),
         2,
         any_of(
-            rf"{_THIS_MAIL}.{{0,50}}(?:exter\w+|outside|dehors|hors)",
+            rf"{_THIS_MAIL}.{{0,50}}(?:exter\w+|outside|dehors|hors|provient d'internet)",
             r"ne cliquez|n'ouvrez|(?:do not|don't) (?:click|open)",
             rf"^\W*(?:\w+\W+)?(?:(?:{_MAIL}|expediteur) externe|external (?:{_MAIL}|sender))",
             r"vous n\W?\w* ?(?:obtenez|recevez) pas souvent|you don't often get",
@@ -112,32 +120,40 @@ _NOTICES = {
         any_of(r"au capital|rcs|siege social|registered (?:in|office)|tous droits reserves|all rights reserved"),
     ),
     "working hours": Notice(
-        _stems("deconnexion dehors heures horaires travail repondre reponse immediate outside working hours respond"),
+        _stems(
+            "deconnexion dehors soir heures horaires travail repondre reponse immediate outside working hours respond"
+        ),
         3,
         any_of(
             rf"droit a la deconnexion|{_THIS_MAIL}.{{0,40}}(?:en dehors|outside)",
             r"(?:mes horaires de travail|my working (?:hours|day)).{0,60}(?:votres|your\w*)",
+            r"n'appellen?t? pas de reponse",
         ),
     ),
 }
 _TOPICS = frozenset().union(*(notice.topic for notice in _NOTICES.values()))
 
-_PERSONAL_NOTICE = any_of(r"(?:besoin d'imprimer|need to print) (?:ce|cet|this)|mes horaires de travail|my working")
+_PERSONAL_NOTICE = any_of(
+    r"(?:besoin d'imprimer|need to print) (?:ce|cet|this)|mes horaires de travail|my working|pas de reponse immediate",
+    r"(?:si vous|s'il ne vous|if you).{0,150}(?:m'en|me (?:prevenir|le signaler)|m'avertir|(?:notify|let|contact) me)",
+)
 
 _DEVICE = (
     r"(?:iphone|ipad|ipod|android|samsung|galaxy|huawei|xiaomi|redmi|xperia|pixel|blackberry|smartphone|mobile|phone"
     r"|telephone|portable|tablette|tablet|appareil|device|outlook|yahoo|gmail|courrier|mail|proton\w*|orange|sfr|aol"
     r"|windows|thunderbird|spark|bluemail|gmx|laposte|free|mac)"
 )
+_BEFORE_DEVICE = r"(?:(?:mon|ma|my|un|l'?|the|la|messagerie|securisee|application|appli|app) ?){0,3}"
 _TAGLINE = re.compile(
     r"[-_( ]*+(?:(?:(?:message |mail )?(?:envoye|expedie)e?|sent|provenance) ?"
     r"(?:de|depuis|a partir d|avec|via|par|from|with|using|:)"
-    rf"[e' ]*(?:(?:mon|ma|my|un|l'?|the|application|appli|app) ?){{0,3}}{_DEVICE}"
+    rf"[e' ]*(?:{_BEFORE_DEVICE}{_DEVICE}"
+    r"|(?:mon|my) |\w+app\b)"
     r"|(?:telecharge[rz]|obtenir|obtenez|get|download) (?:outlook|bluemail|typeapp) (?:pour|for)"
-    r"|yahoo mail ?: )(?P<rest>.{0,110})"
+    r"|message dicte|yahoo mail ?: )(?P<rest>.{0,110})"
 )
 _APOLOGY = any_of(r"excus\w+|pardon\w*|desole|typos|brevity")
-_COMPLAINT = any_of("mais|pas|jamais|rien|hier|erreur|le|et|but|not|never|yesterday|error|and")
+_COMPLAINT = any_of("mais|pas|jamais|rien|hier|erreur|le|et|compte|adresse|espace|but|not|never|error|and|account|to")
 _LABEL = re.compile(
     r"\W*+(?:externe?|external|ext|disclaimer|avertissement|unsubscribe|se des(?:inscrire|abonner)|sans virus"
     r"|virus.free|(?:c\d\W+)?(?:interne|internal|restricted))\W*"
@@ -158,7 +174,8 @@ def is_tagline(key: str) -> bool:
 def without_tagline(text: str) -> str:
     """Drop a tagline that is written on the same line as the last sentence."""
     start = max(text.rfind("Envoy"), text.rfind("Sent "))
-    return text[:start].rstrip() if start > 0 and is_tagline(fold(text[start:])) else text
+    request = text[: max(start, 0)].rstrip()
+    return request if request.endswith((".", "!", "?")) and is_tagline(fold(text[start:])) else text
 
 
 def is_label(key: str) -> bool:
@@ -186,7 +203,8 @@ def _is_personal(key: str) -> bool:
     return bool(FIRST_PERSON.search(key) or key.endswith("?")) and not _PERSONAL_NOTICE.search(key)
 
 
-def may_be_notice(key: str) -> bool:
-    """Whether a folded passage has the words of a notice, which is enough after a signature or another notice."""
+def may_be_notice(key: str, *, cues: int, after: Notice | None = None) -> bool:
+    """Whether a folded passage has enough words of one notice's topic. Only the same topic goes on after a banner."""
     stems = _stems(key)
-    return not FIRST_PERSON.search(key) and any(len(stems & notice.topic) >= 2 for notice in _NOTICES.values())
+    notices = [after] if after and after.is_banner else _NOTICES.values()
+    return any(len(stems & notice.topic) >= cues for notice in notices) and not FIRST_PERSON.search(key)

@@ -5,25 +5,32 @@ from dataclasses import dataclass, field
 
 from affineur.text.cleaning.folding import any_of, fold
 
-_MAX_LINE = 400  # characters in a line that introduces a message
+_MAX_LINE = 800  # characters in a line that introduces a message
 _MAX_WRAPPED = 3  # lines in an attribution
 
+_MARK_END = r"(?:[-_=: ]*| ?-{3,} ?(?:de|from) ?:.*)"  # Yahoo and Samsung run the headers on, in the same line
+_RUN_ON_MARK = re.compile(r"-(?<=[^\s>-]-)-{3,20} ?(?:Message|Original|Forwarded)")
 _FORWARD_MARK = re.compile(
     r"[-_= ]*+(?:(?:debut du |begin |start of )?(?:(?:message|e?-?mail|courriel) (?:transfere|reexpedie|transmis)"
-    r"|forwarded (?:message|e?-?mail))(?: (?:from|de) .*[-:])?|(?<=- )(?:forwarded by|transfere par) .*)[-_=: ]*"
+    r"|forwarded (?:message|e?-?mail))(?: (?:from|de) .*[-:])?|(?<=- )(?:forwarded by|transfere par) .*)"
+    rf"{_MARK_END}"
 )
 _REPLY_MARK = re.compile(
     r"[-_= ]*+(?:(?:message|e?-?mail|courriel) (?:d'origine|original|initial|precedent|cite)"
-    r"|(?:original|reply|previous|quoted) (?:message|e?-?mail)|(?<=- )en reponse a.*-)[-_=: ]*"
+    r"|(?:original|reply|previous|quoted) (?:message|e?-?mail)|(?<=- )en reponse a.*-"
+    rf"|message du (?:: )?\d\d/\d\d/\d+ (?:a )?\d\d[:h]\d\d){_MARK_END}"
 )
-_LINE_MARK = any_of(r"(?:au.dessus|en.dessous) de cette ligne", r"(?:above|below) this line")
+_LINE_MARK = any_of(r"(?:au.dessus|en.dessous) de cette ligne", r"(?:above|below) this line", "sous cette ligne")
 _WRITING = any_of(r"repon\w+", r"ecri\w+", "reply", "respond", "write", "type")
 
 _WROTE = re.compile(r"(?<!')(?<!vous )(?<!nous )\b(?:(?:a|avez) ecrit|wrote|writes)\b")
 _DATED = re.compile(r"[-_ ]*+(?:(?:le|on|am|el|il|op|em|dans|in|en date)\b.{0,30}\d|\d{1,4}[-/.]\d\d?[-/.]\d)")
-_STAMP = re.compile(r"\w@\w|\d[:h]\d\d")
+_ADDRESS = re.compile(r"@[\w.-]++ ?> ?:?$")
+_TIME = re.compile(r"\d[:h.]\d\d")
+_CLOCK = re.compile(r"\d:\d\d")
+_RUN_ON_ATTRIBUTION = re.compile(r"> ?(?:a ecrit|wrote) ?: \w")
 _YEAR = re.compile(r"\d{4}|\d/\d\d?/\d\d")
-_PROSE = any_of("je", "j'ai", "mon", "ma", "votre", "vous m", "le [a-z]{5,} a", "i", "my", "your")
+_PROSE = any_of("je", "j'ai", "mon(?= [a-z])", "ma(?= )", "votre", "vous m", "le [a-z]{5,} a", "i(?= )", "my", "your")
 
 _FIELDS = {
     "from": "de|from|expediteur|de la part de",
@@ -32,6 +39,7 @@ _FIELDS = {
     "other": "a|to|pour|date|cc|cci|bcc|copie(?: a)?|destinataires?|repondre a|reply.to|importance|priorite"
     "|pieces? jointes?|attachments?",
 }
+_RUN_ON_SUBJECT = re.compile(r"(?:objet|subject) ?:")
 _FIELD = re.compile("(?:" + "|".join(f"(?P<{name}>{labels})" for name, labels in _FIELDS.items()) + ") *:")
 
 
@@ -48,12 +56,17 @@ class Parts:
     """Whether any such line, of a forward or a reply, stands above the header block."""
 
 
+def with_marks_apart(text: str) -> str:
+    """Start a line at each "---- Original message" that a phone wrote straight after the sender's words."""
+    return _RUN_ON_MARK.sub(lambda mark: "\n" + mark[0], text)
+
+
 def split_history(lines: list[str]) -> Parts:
     """Part stripped lines. What is written under or between quotes is the sender's own."""
     parts = Parts()
     index = 0
     while index < len(lines):
-        if lines[index].startswith(">") and not _is_cited(lines, index):
+        if lines[index].startswith(">") and not _is_cited(lines, index, has_history=bool(parts.earlier)):
             index = _take_quote(lines, index, parts)
         elif lines[index] and (end := _skip_introduction(lines, index, parts)) > index:
             if end < len(lines) and not lines[end].startswith(">"):
@@ -66,13 +79,14 @@ def split_history(lines: list[str]) -> Parts:
     return parts
 
 
-def _is_cited(lines: list[str], index: int) -> bool:
-    """Whether a lone `>` line is part of the request: an error message after a colon, or "> 100 €"."""
+def _is_cited(lines: list[str], index: int, *, has_history: bool) -> bool:
+    """Whether a lone `>` line is part of the request: an error message after a colon, a bullet, or "> 100 €"."""
     if any(line.startswith(">") for line in lines[index + 1 : index + 2]):
         return False
     before = next((line for line in reversed(lines[max(index - 2, 0) : index]) if line), "")
     announced = before.endswith(":") and not _WROTE.search(fold(before))
-    return announced or lines[index][1:3].lstrip(" =").isdigit()
+    is_bullet = lines[index][1:2].isalpha() and not has_history
+    return announced or is_bullet or lines[index][1:3].lstrip(" =").isdigit()
 
 
 def _take_quote(lines: list[str], start: int, parts: Parts) -> int:
@@ -97,7 +111,7 @@ def _skip_introduction(lines: list[str], start: int, parts: Parts) -> int:
             index += 1
             continue
         key = _key(lines[index])
-        if not key:
+        if not key or key.startswith(">"):
             break
         if _FORWARD_MARK.fullmatch(key):
             parts.forwards = True
@@ -134,6 +148,8 @@ def _is_helpdesk_mark(key: str) -> bool:
 def _attribution_length(lines: list[str], start: int, key: str) -> int:
     """Count the lines of "On <date>, <someone> wrote:" at `start`, which is 0 if there is none."""
     dated = bool(_DATED.match(key))
+    if dated and _RUN_ON_ATTRIBUTION.search(key):
+        return 1
     for end in range(start + 1, min(start + (_MAX_WRAPPED if dated else 1), len(lines)) + 1):
         if end > start + 1:
             following = _key(lines[end - 1].lstrip(">"))
@@ -148,14 +164,17 @@ def _attribution_length(lines: list[str], start: int, key: str) -> int:
 def _is_attribution(key: str, following: list[str], *, dated: bool) -> bool:
     before_quote = any(line.startswith(">") for line in following)
     if not _WROTE.search(key):  # in another language, or with no verb
-        return before_quote and dated and bool(_STAMP.search(key)) and not _PROSE.search(key)
+        if _ADDRESS.search(key) and _YEAR.search(key) and _TIME.search(key):
+            return dated or not _PROSE.search(key)
+        is_stamped = (_ADDRESS.search(key) and key.endswith(":")) or (dated and _TIME.search(key))
+        return before_quote and bool(is_stamped) and not _PROSE.search(key)
     if key.endswith(">"):
         return False
-    if "@" in key and (dated or "<" in key):
+    if ("@" in key and (dated or "<" in key)) or (dated and _CLOCK.search(key) and _YEAR.search(key)):
         return True
     if _PROSE.search(key):
         return False
-    return before_quote or bool(_YEAR.search(key) and (dated or _STAMP.search(key)))
+    return before_quote or bool(_YEAR.search(key) and (dated or _TIME.search(key)))
 
 
 def _skip_headers(lines: list[str], start: int, parts: Parts, *, marked: bool) -> int:
@@ -178,7 +197,8 @@ def _skip_headers(lines: list[str], start: int, parts: Parts, *, marked: bool) -
             break
     # "De : Paris", "À : Lyon" and a date are a journey.
     of_mail = "subject" in values or "sent" in values or "@" in values.get("from", "")
-    if not (marked or ("from" in values and len(values) > 1 and of_mail)):
+    is_block = len(values) > 1 or bool(_RUN_ON_SUBJECT.search(_key(lines[start])))
+    if not (marked or ("from" in values and is_block and of_mail)):
         return start
     if not any(parts.earlier):
         parts.earlier_subject = values.get("subject", "")

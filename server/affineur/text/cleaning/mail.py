@@ -4,7 +4,8 @@ import re
 
 from affineur.text.cleaning import courtesy
 from affineur.text.cleaning.folding import fold
-from affineur.text.cleaning.history import Parts, split_history
+from affineur.text.cleaning.footers import FIRST_PERSON
+from affineur.text.cleaning.history import Parts, split_history, with_marks_apart
 from affineur.text.cleaning.markup import as_text
 from affineur.text.cleaning.message import request_in
 
@@ -31,7 +32,8 @@ def request_of(text: str) -> str:
     plain = _INVISIBLE.sub("", plain).strip()
     request = plain
     if "\n" in plain:
-        lines = [line.strip() for line in _BLANK_LINES.sub("\n\n", plain).split("\n", MAX_LINES)]
+        compact = _BLANK_LINES.sub("\n\n", with_marks_apart(plain))
+        lines = [line.strip() for line in compact.split("\n", MAX_LINES)]
         request = _subject_and_request(lines) or plain
     return request if request.encode(errors="ignore").decode().strip() else text
 
@@ -50,11 +52,22 @@ def _without_prefixes(subject: str) -> str:
 
 
 def _is_subject(lines: list[str]) -> bool:
-    """Whether a first line with no "Re:" is a subject, as it is when a greeting comes right under it."""
+    """Whether a first line with no "Re:" is a subject: a greeting is right under it, or it is a title over history."""
     first, second = lines[:2]
-    if courtesy.without_greeting(second) == second or request_in([first]) != first:
+    if not second:
         return False
-    return split_history([first]).own == [first]
+    if courtesy.without_greeting(second) == second and not (_is_title(first) and _starts_history(lines[1:8])):
+        return False
+    return request_in([first]) == first and not _starts_history(lines[:8])
+
+
+def _is_title(line: str) -> bool:
+    is_short = line.count(" ") < 6 and line[:1].isupper() and line[-1].isalnum()
+    return is_short and not FIRST_PERSON.search(fold(line))
+
+
+def _starts_history(lines: list[str]) -> bool:
+    return not any(split_history(lines).own[:1])
 
 
 def _request(lines: list[str], *, forwards: bool | None) -> str:
@@ -68,16 +81,16 @@ def _request(lines: list[str], *, forwards: bool | None) -> str:
         parts = split_history(lines)
         request, reads_on = _own_request(parts, forwards=forwards)
         requests.append(request)
-        last_resort = parts.earlier_subject or last_resort or "\n".join(parts.own).strip("\n-")
         if not reads_on:
             break
+        last_resort = parts.earlier_subject or last_resort or "\n".join(parts.own).strip()
         lines = parts.earlier
         forwards = True if _FORWARD_PREFIX.match(fold(parts.earlier_subject)) else None
         if parts.earlier_subject and not any(parts.own) and not parts.marked:  # a form, or a mail pasted whole
             requests.append(_without_prefixes(parts.earlier_subject))
     else:
         requests.append("\n".join(lines).strip())
-    return "\n\n".join(filter(None, requests)) or last_resort
+    return "\n\n".join(filter(None, requests)) or _thanks(lines) or last_resort
 
 
 def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:

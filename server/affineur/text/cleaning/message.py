@@ -18,6 +18,7 @@ class _Place(Enum):
     THANKED = auto()
     SIGNED = auto()
     CARD = auto()  # in a paragraph of contact details or notices
+    AFTER_CARD = auto()
 
 
 def request_in(lines: list[str], *, forwarding: bool = False) -> str:
@@ -37,7 +38,7 @@ class _Reader:
         self.kept: list[str] = []
         self._forwarding = forwarding
         self._place = _Place.BODY
-        self._in_notice = False
+        self._notice: footers.Notice | None = None  # the one that is being read
         self._name_is_due = False
         self._names = 0  # of the last passages kept, those that may be a signature
         self._gap = "\n"
@@ -69,10 +70,10 @@ class _Reader:
 
     def _start_paragraph(self) -> None:
         self._gap = "\n\n"
-        self._in_notice = False
+        self._notice = None
         self._name_is_due = False
         if self._place is _Place.CARD:
-            self._place = _Place.SIGNED
+            self._place = _Place.AFTER_CARD if self.kept else _Place.SIGNED
         elif self._place is _Place.DETAILS and not self.kept[-1].endswith(":"):
             self._place = _Place.BODY
 
@@ -83,15 +84,16 @@ class _Reader:
             return True
         if len(passage.text) > MAX_FOLDED or (self._place is _Place.DETAILS and self.kept[-1].endswith(":")):
             return False
-        if footers.is_label(key) or (self._in_notice and footers.may_be_notice(key)):
+        if footers.is_label(key) or (self._notice and footers.may_be_notice(key, cues=2, after=self._notice)):
             return True
         paragraph = (other.key for other in takewhile(lambda other: not other.starts_paragraph, following))
-        notice = footers.notice_in(key, paragraph)
-        self._in_notice = bool(notice) or footers.is_tagline(key)
-        if self._in_notice and self.kept and not (notice and notice.is_banner):
+        self._notice = footers.notice_in(key, paragraph)
+        if not (self._notice or footers.is_tagline(key)):
+            return False
+        if self.kept and not (self._notice and self._notice.is_banner):
             may_follow_subject = len(self.kept) == 1 and self._gap == "\n" and self._place is _Place.BODY
             self._place = _Place.THANKED if may_follow_subject else _Place.CARD
-        return self._in_notice
+        return True
 
     def _read_content(self, passage: Passage, following: list[Passage]) -> None:
         if signature.is_postscript(passage.key):
@@ -99,7 +101,7 @@ class _Reader:
             self._keep(passage)
         elif self._place is _Place.DETAILS or len(passage.text) > MAX_FOLDED:
             self._keep(passage)
-        elif self._place in (_Place.SIGNED, _Place.CARD):
+        elif self._place in (_Place.SIGNED, _Place.CARD, _Place.AFTER_CARD):
             self._read_after_sign_off(passage)
         elif self._starts_signature(passage, following):
             self._place = _Place.SIGNED if signature.is_name(passage.text) else _Place.CARD
@@ -108,7 +110,8 @@ class _Reader:
 
     def _read_after_sign_off(self, passage: Passage) -> None:
         place = self._place
-        if signature.is_afterthought(passage.text, passage.key, in_card=place is _Place.CARD):
+        in_card = place is _Place.CARD
+        if signature.is_afterthought(passage.text, passage.key, in_card=in_card, after_card=place is _Place.AFTER_CARD):
             self._keep(passage)
             if self._place is _Place.BODY and signature.is_reference(passage.key):  # the signature may go on
                 self._place = place
@@ -126,7 +129,7 @@ class _Reader:
         if not _is_name(passage) or not (self.kept or (self._forwarding and " " in passage.text)):
             return False
         before = self.kept[-1] if self.kept else "."
-        is_apart = passage.starts_paragraph or before.endswith((".", "!", "?")) or before.count(" ") > 3
+        is_apart = passage.starts_paragraph or before.endswith((".", "!", "?")) or before.count(" ") > 1
         return is_apart or self._names > 0
 
     def _signs_thanks(self, passage: Passage) -> bool:

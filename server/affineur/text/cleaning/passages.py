@@ -8,11 +8,13 @@ from affineur.text.cleaning.folding import MAX_FOLDED, fold
 
 SIGNATURE_MARKS = ("--", "—", "––")
 
-_WRAP_WIDTHS = range(45, 101)  # characters
+_WRAP_WIDTHS = range(38, 82)  # characters
 _UNFINISHED = (" de", " du", " au", " à", " et", " la", " le", " the", " of", " to", " and", "Madame,", "agréer,")
 _RULE = re.compile(r"[-_=*~#+.—–─ ]+")
+_BRACKET = re.compile(r"[<\[\]]")
 _PLACEHOLDER = re.compile(
-    r"\[(?:cid:|image\b|inline image|logo\b|signature_|une image contenant|https?://)[^\[\]]{0,300}\]"
+    r"\[(?:cid:|image\b|inline image|logo\b|signature_|une image contenant|https?://)[^\[\]]{0,300}(?:\]|$)"
+    r"|^description générée automatiquement\]"
     r"|[<\[][\w -]{1,60}\.(?:png|jpe?g|gif)[>\]]|<(?<=\w<)(?:mailto:|tel:|https?://)[^<>\s]{1,600}>",
     re.IGNORECASE,
 )
@@ -32,7 +34,7 @@ def passages_of(lines: list[str]) -> list[Passage]:
     passages: list[Passage] = []
     previous = ""
     for whole_line in lines:
-        line = _PLACEHOLDER.sub("", whole_line).strip() if "<" in whole_line or "[" in whole_line else whole_line
+        line = _PLACEHOLDER.sub("", whole_line).strip() if _BRACKET.search(whole_line) else whole_line
         if not line or (_RULE.fullmatch(line) and line not in SIGNATURE_MARKS):
             previous = ""
             continue
@@ -50,9 +52,9 @@ def _is_wrapped(previous: str, line: str, key: str) -> bool:
     """Whether a line goes on with the sentence of the one before."""
     if len(previous) not in _WRAP_WIDTHS or previous.endswith((".", "!", "?", ":")):
         return False
-    if previous.endswith(_UNFINISHED):
-        return True
-    if not line[0].islower() or courtesy.without_greeting(line) != line:
+    if not (line[0].islower() or previous.endswith(_UNFINISHED)):
+        return False
+    if not previous.endswith(",") and courtesy.without_greeting(line) != line:
         return False
     is_address = " " not in key and ("@" in key or "www." in key)
     return not (is_address or footers.is_tagline(key) or courtesy.SIGN_OFF.match(key) or courtesy.THANKS.match(key))

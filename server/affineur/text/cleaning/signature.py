@@ -8,21 +8,24 @@ from affineur.text.cleaning.passages import Passage
 
 _MAX_LINE = 160  # characters
 
-_SEPARATOR = re.compile(r" [-–—|/•·] |, ")
-_PARTICLES = vocabulary("de du des d la le l van von der el al ben di da et")
+_SEPARATOR = re.compile(r" [-–—|/•·] |, | \(")
+_PARTICLES = vocabulary("de du des d la le l équipe van von der el al ben di da et")
 _NAME = re.compile(r"[-–—*_~ ]*+[^\W\d_](?:[^\W\d_]|[-'’.,* \xa0])*")
 # Endings and words that a one-word complaint has, and a name has not.
 _COMMON_WORD = any_of(
-    r"\w{3,}(?:ible|able|eux|tion|ance|age|ez|ing|ed)|\w{5,}ment|urgent|help|aide|svp|stp|please|oui|non|ok|yes|no",
-    r"colis|commande|facture|compte|retour|livraison|probleme|erreur|perdu|casse|bloque|rien|pas|nul|bravo|super",
+    r"\w{3,}(?:ible|able|eux|tions?|ance|age|ez|ing|ed)|\w{5,}ment|urgent|help|aide|svp|stp|please|oui|non|ok|yes|no",
+    r"colis|commande|facture|compte|retour|livraison|probleme|erreur|perdu|casse|bloque|rien|pas|nul|bravo|super|voila",
     r"parfait|order|refund|invoice|account|error|broken|lost",
 )
 _CONTACT = re.compile(
-    r"\w@[\w-]+\.\w|www\.|https?://|\w\.(?:fr|com|org|net|eu|be|ch|ca)\b|(?:\+|\b0)\d(?:[ .()-]{0,3}\d){7}"
-    r"|\d{3}\)?[ .-]\d{3}[ .-]\d{4}|\b\d{5} [a-z]|\b(?:cedex|siret|siren|rcs|linkedin|facebook|instagram|twitter)\b"
+    r"\w@[\w-]+\.\w|www\.|https?://|^(?:\S+ ){0,2}\S+\.(?:fr|com|org|net|eu|be|ch|ca)\b"
+    r"|(?:\+|\b0)\d(?:[ .()-]{0,3}\d){7}"
+    r"|\d{3}\)?[ .-]\d{3}[ .-]\d{4}|\b\d{5} [a-z]|\b(?:cedex|siret|siren|rcs)\b"
+    r"|^\W*(?:linkedin|facebook|instagram|twitter)\W*(?:$|[|:/])"
     r"|\d,? ?(?:bis |ter )?(?:rue|avenue|av|bd|boulevard|place|chemin|allee|impasse|route|quai|cours)\b"
     r"|\d (?:\w+ ){1,3}(?:street|st|road|rd|avenue|ave|lane|drive)\b|^\W*(?:tel|mob|fax|port|phone|mobile)\b\W*\d"
 )
+_STREET = re.compile(r"[1-9]")
 _TRADE = any_of(
     r"responsable|direct(?:eur|rice|ion|or)|gerante?|president\w?|chargee?|chef(?:fe)?|assistante?|secretaire|comptable",
     r"ingenieure?|technicien\w*|conseill\w+|consultante?|commercial\w?|gestionnaire|coordina\w+|fondat\w+|avocate?",
@@ -40,11 +43,13 @@ _ASKING = any_of(
 )
 _ADVERTISING = any_of(
     r"nos|notre|our|suivez|retrouvez|decouvrez|rejoignez|visitez|consultez|telechargez|inscrivez|abonnez|profitez",
-    r"follow|visit|discover|join|^\W*(?:votre|vos|your|ensemble)|depuis (?:19|20)\d\d|since (?:19|20)\d\d",
+    r"nouveau(?= ?[!:])|follow|visit|discover|join|^\W*(?:votre|vos|your|ensemble)|depuis (?:19|20)\d\d",
+    r"since (?:19|20)\d\d",
 )
 _HOURS = any_of(
     r"horaires?|du lundi au|ouverte? (?:du|de|le|tous)|(?:absente?|travaille pas|presente?|joignable) (?:le|les|du)",
-    r"sur rendez.vous|(?:office|opening|working) (?:hours|days)|monday (?:to|-) ",
+    r"sur rendez.vous|prendre (?:un )?(?:rendez.vous|rdv) avec moi|book a (?:call|meeting)",
+    r"(?:office|opening|working) (?:hours|days)|monday (?:to|-) ",
 )
 _FAULT = any_of(r"pas|jamais|rien|toujours|aucune?|not|never|still|\w+n't")
 _OPEN_ENDS = (":", " a", " au", " chez", " de", " le", " la", " un", " une", " est", " to", " at", " the", " is")
@@ -52,6 +57,7 @@ _ANNOUNCES = any_of(
     r"(?:voici|nouvelles?|bonne|cette|new|this|following)(?: \w+){0,2} (?:adresse|coordonnees|address|details)(?=\W*$)",
     r"(?:adresse|coordonnees|address|details) (?:est|sont|is|suivantes?|ci.dessous|below)(?=\W*$)",
 )
+_SENTENCE_START = any_of("le|la|les|l|il|elle|ils|on|ce|c|ca|cet|cette|un|une|en|et|de|par|the|it|this|they|and|by")
 _VERBS = vocabulary("est sont etait ete ont fait is are was were has have")
 
 
@@ -63,7 +69,7 @@ def is_name(text: str) -> bool:
     if not 0 < len(names) <= 4 or not all(name[0].isupper() for name in names):
         return False
     ends_sentence = text.endswith(".") and len(names[-1]) > 1
-    return not (ends_sentence and len(names) == 1) and not _COMMON_WORD.match(fold(names[0]))
+    return not ((ends_sentence and len(names) == 1) or _COMMON_WORD.match(fold(names[0])) or _speaks(fold(text)))
 
 
 def is_contact(key: str) -> bool:
@@ -101,15 +107,16 @@ def starts_card(lines: list[Passage], *, is_first: bool) -> bool:
         return False
     name, *details = _SEPARATOR.split(first.text, maxsplit=1)
     if is_name(name) and " " in name.strip():
-        if details:
-            return is_detail(fold(details[0])) and (not details[0].islower() or is_contact(fold(details[0])))
-        return _count_details(following[:1] if is_first else following) >= 1
+        detail = "".join(details)
+        if is_contact(fold(detail)) or (is_trade(fold(detail)) and not detail.islower()):
+            return True
+        return detail.count(" ") < 3 and _count_details(following[:1] if is_first else following) >= 1
     if is_first or not following or (is_name(following[0].text) and " " in following[0].text):
         return False
     if is_name(name):
         return _count_details(following) >= 1 or any(is_contact(fold(detail)) for detail in details)
     if is_contact(first.key):
-        return _count_details(following) >= (1 if first.text[0].isalpha() else 2)
+        return _count_details(following) >= (2 if _STREET.match(first.key) else 1)
     is_heading = first.text[0].isupper() and not first.text.endswith(".") and not _COMMON_WORD.search(first.key)
     is_short = is_trade(first.key) or (len(words(first.key)) <= 3 and not _speaks(first.key))
     return is_heading and is_short and _count_details(following) >= 2
@@ -131,16 +138,17 @@ def _count_details(lines: list[Passage]) -> int:
     return count
 
 
-def is_afterthought(text: str, key: str, *, in_card: bool) -> bool:
+def is_afterthought(text: str, key: str, *, in_card: bool, after_card: bool) -> bool:
     """Whether a passage after a sign-off or a name belongs to the request.
 
     `in_card` says that it is in the same paragraph as contact details or a notice, where slogans are found.
+    `after_card` says that they came in an earlier paragraph.
     """
     if is_reference(key):
         return True
-    if is_name(text) and not _speaks(key):
+    if is_name(text):
         return False
-    if _HOURS.search(key) or may_be_notice(key) or key.lstrip().startswith('"'):
+    if _HOURS.search(key) or may_be_notice(key, cues=3) or key.lstrip().startswith('"'):
         return False
     if FIRST_PERSON.search(key) and len(words(key)) > 2:
         return True
@@ -149,6 +157,8 @@ def is_afterthought(text: str, key: str, *, in_card: bool) -> bool:
     if _speaks(key):
         return True
     if in_card or is_detail(key):
+        return False
+    if after_card and text[0].isupper() and not (_SENTENCE_START.match(key) or _COMMON_WORD.search(key)):
         return False
     plain_words = sum(word.islower() for word in words(text[:_MAX_LINE]))
     return plain_words >= (1 if text.endswith((".", "!")) else 4)

@@ -84,6 +84,12 @@ CLOSINGS = [
     "Si vous recevez ce message en dehors de vos heures de travail, vous n'êtes pas tenu d'y répondre.",
     "Mes horaires de travail ne sont peut-être pas les vôtres : ce message n'appelle pas de réponse immédiate.",
     "[image: logo.png]",
+    "[Une image contenant texte\nDescription générée automatiquement]",
+    "Sent from my Fairphone 5",
+    "📞 06 39 98 00 11\n✉️ lea@atelier.example",
+    "Cordialement,\nLéa Petit\nGérante\n\nAtelier du Pont, créateur de belles tables.",
+    "Ce courriel est confidentiel. S'il ne vous est pas destiné, veuillez le détruire et m'en aviser.",
+    "____\nclients mailing list\nclients@listes.example",
 ]
 HISTORIES = [
     f"{ATTRIBUTION}\n> {AGENT}",
@@ -101,6 +107,10 @@ HISTORIES = [
     f"*De\xa0:* Boutique\n*Envoyé\xa0:* mardi 5 mai 2026\n*Objet\xa0:* Demande\n\n{AGENT}",
     f"From: Shop\n\nSent: Tuesday, May 5, 2026\n\nTo: Sam\n\nSubject: Order\n\n{AGENT}",
     f"> Message du 05/05/26 10:02\n> De : Boutique\n> {AGENT}",
+    f"Message du 05/05/26 10:02\nDe : Boutique\nObjet : Demande\n{AGENT}",
+    f"05.05.2026, 10:02, Boutique <aide@boutique.example>:\n{AGENT}",
+    f"Envoyé de mon Galaxy-------- Message d'origine --------De : Boutique Date : 05/05/2026 Objet : Demande {AGENT}",
+    f"{ATTRIBUTION} {AGENT}",
     f"--- Please reply above this line ---\n{AGENT}",
     f"Répondez au-dessus de cette ligne pour ajouter un commentaire\n{AGENT}",
 ]
@@ -131,8 +141,14 @@ CONTENT = [
     "Le 3 mai 2026, votre conseiller m'a écrit :\nle colis est parti",
     "L'écran affiche :\n> Erreur 42",
     "> 100 € de dégâts",
+    ">Personne ne répond",
     "a < b, b > c <3 <lea@mail.example>",
     "La balise <br> s'affiche en clair.",
+    "Le voisin n'est pas le destinataire, c'est une erreur.",
+    "Le transporteur décline toute responsabilité, par erreur.",
+    "Renouvellement mai 2026 atelier.fr\nRenouvellement juin 2026 pont.fr\nRenouvellement juin 2026 table.fr",
+    "Le pied de page dit Envoyé de mon iPhone",
+    "JE RÉSILIE. POINT.",
     "TOUJOURS RIEN",
     "Inadmissible",
     "Посылка не пришла",
@@ -184,6 +200,11 @@ def test_dressing_on_the_request_s_own_line_is_dropped(text, request_):
     assert clean(text) == request_
 
 
+def test_a_request_right_under_a_banner_is_kept_whatever_its_words():
+    request = "L'imprimante avale le papier"
+    assert clean(f"Attention : ce message vient d'un expéditeur externe.\n{request}") == request
+
+
 def test_replies_under_and_between_quotes_are_kept():
     text = f"{ATTRIBUTION}\n> Quel modèle ?\n\nLe rouge.\n\n> Depuis quand ?\n> Cordialement\nDepuis lundi.\n\nLéa"
     assert clean(text) == "Le rouge.\n\nDepuis lundi."
@@ -199,6 +220,7 @@ def test_replies_under_and_between_quotes_are_kept():
         f"---------- Forwarded message ---------\n{HEADERS}\n\nBonjour,\n{REQUEST}\nCdlt\nLéa\n\n{HEADERS}\n\n{AGENT}",
         f"Début du message réexpédié :\n\n> De: Léa <lea@mail.example>\n> Objet: Panne\n>\n> {REQUEST}\n> Merci",
         f"> Début du message transféré :\n>\n> De: Léa <lea@mail.example>\n> Objet: Panne\n>\n> {REQUEST}",
+        f"----- Message transmis ----- De : Léa <lea@mail.example>À : BoutiqueObjet : Panne\n{REQUEST}",
         f"{HEADERS.replace('RE:', 'TR:')}\n\nPour info\n\n{HEADERS}\n\n{REQUEST}",
     ],
 )
@@ -230,6 +252,7 @@ def test_a_reply_that_only_thanks_does_not():
         f"RE: TR : [Ticket #4821] Panne\n{REQUEST}\n{HEADERS}\n\n{AGENT}",
         f"[EXTERNE] Fwd: Panne\nPour toi\n\n{HEADERS}\n\n{REQUEST}",
         f"Panne\nBonjour,\n\n{ATTRIBUTION}\n> {REQUEST}",
+        f"Panne\n--- Please reply above this line ---\n{REQUEST}",
         f"Panne\nPour traitement\n\n{HEADERS}\n\n{REQUEST}",
         f"Panne\n<html><head><title>x</title></head><body><p>Bonjour,</p>\n<p>{REQUEST}</p></body></html>",
         f"Re: Panne\nBonjour,<br>{REQUEST}<br>Merci",
