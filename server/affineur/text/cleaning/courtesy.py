@@ -74,7 +74,7 @@ SIGN_OFF = any_of(
 THANKS = any_of(r"mercii?|mci|remerci\w+|thanks?|thx")
 _PLEASANTRY = any_of(
     r"(?:dans|en) (?:l|cette).attente|en attendant|dans l.espoir|esper\w+|compt\w+ sur|disposition|rest\w+ disponible",
-    r"me permets|nous permettons|vous (?:ecris|contacte)|(?:re)?viens vers|m.adresse a|derange\w+|bonne annee|voux",
+    r"me permets|nous permettons|vous (?:ecris|contacte)|(?:re)?viens vers|m.adresse a|derange\w+|bonne annee|voe?ux",
     r"fais suite|^suite a (?:notre|votre)|reponse tardive|late (?:reply|response)|ai bien recu votre|a votre ecoute",
     r"look\w* forward|hop(?:e|ing)|trust|appreciated?|let (?:me|us) know|writing|reaching out|bother",
 )

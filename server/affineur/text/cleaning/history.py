@@ -166,7 +166,7 @@ def _is_attribution(key: str, following: list[str], *, dated: bool) -> bool:
     if not _WROTE.search(key):  # in another language, or with no verb
         if _ADDRESS.search(key) and _YEAR.search(key) and _TIME.search(key):
             return dated or not _PROSE.search(key)
-        is_stamped = (_ADDRESS.search(key) and key.endswith(":")) or (dated and _TIME.search(key))
+        is_stamped = (_TIME.search(key) or "@" in key) if dated else (_ADDRESS.search(key) and key.endswith(":"))
         return before_quote and bool(is_stamped) and not _PROSE.search(key)
     if key.endswith(">"):
         return False

@@ -76,21 +76,21 @@ def _request(lines: list[str], *, forwards: bool | None) -> str:
     `forwards` is what the subject says, if it says: True for "TR:", and False for "Re:".
     """
     requests = []
-    last_resort = ""
+    earlier_subject = ""
     for _ in range(MAX_FORWARDS):
         parts = split_history(lines)
         request, reads_on = _own_request(parts, forwards=forwards)
         requests.append(request)
+        earlier_subject = parts.earlier_subject or earlier_subject
         if not reads_on:
             break
-        last_resort = parts.earlier_subject or last_resort or "\n".join(parts.own).strip()
         lines = parts.earlier
         forwards = True if _FORWARD_PREFIX.match(fold(parts.earlier_subject)) else None
         if parts.earlier_subject and not any(parts.own) and not parts.marked:  # a form, or a mail pasted whole
             requests.append(_without_prefixes(parts.earlier_subject))
     else:
         requests.append("\n".join(lines).strip())
-    return "\n\n".join(filter(None, requests)) or _thanks(lines) or last_resort
+    return "\n\n".join(filter(None, requests)) or _thanks(lines) or _without_prefixes(earlier_subject)
 
 
 def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:

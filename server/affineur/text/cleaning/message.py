@@ -58,7 +58,7 @@ class _Reader:
             self._read_content(rest, following)
         signs_off = bool(closing and courtesy.SIGN_OFF.search(closing))
         self._name_is_due = signs_off or 0 < len(closing) < 20
-        if signs_off:
+        if signs_off and self.kept:  # above the request, "bon week-end" ends nothing
             self._place = _Place.SIGNED
         elif closing and self._place in (_Place.BODY, _Place.DETAILS):
             self._place = _Place.THANKED
@@ -119,7 +119,7 @@ class _Reader:
             self._place = _Place.CARD
 
     def _starts_signature(self, passage: Passage, following: list[Passage]) -> bool:
-        if self._place is _Place.THANKED and (_is_name(passage) or (self.kept and self._signs_thanks(passage))):
+        if self._place is _Place.THANKED and (_is_name(passage) or self._signs_thanks(passage)):
             return True
         is_first = not self.kept and not self._forwarding
         return signature.starts_card([passage, *following], is_first=is_first)
@@ -135,7 +135,7 @@ class _Reader:
     def _signs_thanks(self, passage: Passage) -> bool:
         """Whether a line after thanks is a contact detail, or a name whatever its letter case."""
         if signature.is_contact(passage.key):
-            return True
+            return bool(self.kept)
         return self._name_is_due and signature.is_name(passage.text.title()) and len(words(passage.key)) <= 2
 
     def _keep(self, passage: Passage, *, may_sign: bool = False) -> None:

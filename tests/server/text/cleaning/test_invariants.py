@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from affineur.text.cleaning import RULES_VERSION, clean, cleaned
 from affineur.text.cleaning.mail import MAX_FORWARDS, MAX_LINES
 from affineur.text.validation import text_problem
-from tests.server.text.cleaning.test_rules import CLOSINGS, CONTENT, HISTORIES, OPENINGS, REQUEST
+from tests.server.text.cleaning.examples import CLOSINGS, CONTENT, HISTORIES, OPENINGS, REQUEST
 
 EXAMPLES = os.environ.get("AFFINEUR_TEST_EXAMPLES")
 seeded = settings(max_examples=int(EXAMPLES or 100), derandomize=not EXAMPLES, deadline=None, database=None)
