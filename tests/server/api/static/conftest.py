@@ -14,7 +14,9 @@ AWKWARD_NAMES = ["music_query", "suivi_colis", "urgent", "échange", "à_rappele
 
 @pytest.fixture(scope="package")
 def browser():
-    support.require(chromium := shutil.which("chromium"), "Chromium is not installed")
+    # The shell is the same engine. The whole browser spends seconds on each window's toolbar, even headless.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    support.require(chromium, "Chromium is not installed")
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         yield launched
