@@ -10,10 +10,9 @@ from pathlib import Path
 from affineur.errors import InputError
 from affineur.files.formats.mail.recognition import HEAD_BYTES, MBOX_SUFFIXES, Kind, mail_kind
 
-# What mail programs and file managers keep beside the mail. `.mozmsgs` holds copies of it, for the desktop's search.
-_HOUSEKEEPING = re.compile(
-    r"\..*|.*\.(msf|mozmsgs|plist|dat)|table_of_contents|dovecot.*|maildir(folder|size)|subscriptions"
-    r"|Thumbs\.db|desktop\.ini|__MACOSX"
+_HIDDEN = re.compile(r"\..*|__MACOSX|.*\.mozmsgs")  # the last holds copies of the mail, for the desktop's search
+_HOUSEKEEPING = re.compile(  # what mail programs keep beside the mail, which is not worth a note
+    r".*\.(msf|plist|dat)|table_of_contents|dovecot.*|maildir(folder|size)|subscriptions|Thumbs\.db|desktop\.ini"
 )
 _MAILDIR_PARTS = ("cur", "new")
 _MAILDIR_DELETED = re.compile(r"[:;!]2,[A-Z]*T")
@@ -42,7 +41,7 @@ def find_mail(root: Path) -> Iterator[MailFile | Path]:
         if kind := _kind(path):
             folder = _folder_name(root, relative, kind)
             yield MailFile(path, kind, name=readable_name(relative.as_posix()), folder=folder)
-        elif not path.is_file() or path.stat().st_size:  # Thunderbird keeps an empty file for an empty folder
+        elif not _is_housekeeping(path):
             yield relative
 
 
@@ -67,9 +66,14 @@ def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
 def _is_ignored(path: Path) -> bool:
     if path.name == "tmp":  # in a Maildir, messages that are still being written
         return _is_maildir(path.parent)
-    if _HOUSEKEEPING.fullmatch(path.name):
+    if _HIDDEN.fullmatch(path.name):
         return not _is_maildir(path)  # a Maildir's sub-folders start with a dot
     return bool(_MAILDIR_DELETED.search(path.name))
+
+
+def _is_housekeeping(path: Path) -> bool:
+    is_empty = path.is_file() and not path.stat().st_size  # Thunderbird keeps such a file for an empty folder
+    return is_empty or bool(_HOUSEKEEPING.fullmatch(path.name))
 
 
 def _is_maildir(folder: Path) -> bool:

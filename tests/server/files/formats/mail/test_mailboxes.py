@@ -68,6 +68,8 @@ def test_each_program_s_folders_give_the_labels(tmp_path, capsys):
         "Maildir/.INBOX.R&AOk-clamation/tmp/3.M2.host": message("en cours"),
         "Site/cur/4.M2.host:2,": message("lu"),
         "Site/new/5.M2.host": message("nouveau"),
+        "subscriptions/1.eml": message("nom d'un index"),
+        "Maildir/subscriptions": b"INBOX\n",
         "non trié.eml": message("sans dossier"),
     }
     root = folder(tmp_path, files)
@@ -81,6 +83,7 @@ def test_each_program_s_folders_give_the_labels(tmp_path, capsys):
         ("maildir", "Réclamation"),
         ("lu", "Site"),
         ("nouveau", "Site"),
+        ("nom d'un index", "subscriptions"),
     ]
     assert examples.columns == Columns(("subject", "body"), label="folder")
     notes = capsys.readouterr().err
