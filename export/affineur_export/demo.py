@@ -6,9 +6,11 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from affineur.bundle import read_bundle
+from affineur.bundle.manifest import FORMAT
 from affineur.console import note
 from affineur.errors import ModelError
 from affineur.evaluation.summary import summarise
+from affineur.text.cleaning import RULES_VERSION
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TARGET_ERROR = 0.1  # 210 held-out tickets are too few to certify the usual 5 %
@@ -20,7 +22,7 @@ def demo_bundle() -> Path:
 
     Whichever of the two is missing is built first. Only that imports PyTorch, so later runs start at once.
     """
-    recipe = hashlib.sha256(BASE.encode() + SAMPLE_TICKETS.read_bytes()).hexdigest()[:8]
+    recipe = hashlib.sha256(f"{BASE} {FORMAT} {RULES_VERSION}".encode() + SAMPLE_TICKETS.read_bytes()).hexdigest()[:8]
     folder = user_cache_path("affineur") / f"demo-{recipe}"
     checkpoint = folder / "checkpoint"
     if not checkpoint.exists():

@@ -5,7 +5,7 @@ and a flag for each label [texts, labels] in a multi-label one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar, NoReturn, assert_never
 
 import numpy as np
@@ -16,6 +16,7 @@ from affineur.types import Flags, Floats, Ints, TaskName
 Decisions = Ints | Flags
 Temperatures = Floats | float
 
+OFF_TOPIC = -1  # the truth of a text that is about something else, which no decision equals
 NEAR_TIE = 0.05  # an uncalibrated margin under which any change of arithmetic may flip the label
 SAME_DIRECTION = 0.99  # the cosine from which two vectors agree
 
@@ -44,8 +45,11 @@ class Task(ABC):
         """Return each text's decision. No temperature can change it."""
 
     @abstractmethod
-    def encode(self, labels: Sequence[Sequence[str]]) -> Ints:
-        """Turn each text's true labels, by name, into an array that compares with decisions."""
+    def encode(self, labels: Sequence[Sequence[str]], none_label: str | None = None) -> Ints:
+        """Turn each text's true labels, by name, into an array that compares with decisions.
+
+        A text whose only label is `none_label` becomes `OFF_TOPIC`.
+        """
 
     @abstractmethod
     def indicators(self, decisions: Decisions) -> Flags:
@@ -66,6 +70,10 @@ class Task(ABC):
     @abstractmethod
     def calibration_problems(self, logits: Floats, truth: Ints) -> list[tuple[Floats, Ints]]:
         """Split the task into single-label problems, as logits and true classes. Each gets one temperature."""
+
+    def classes_of(self, names: Collection[str | None]) -> list[int]:
+        """Return the class numbers of those of the names that are labels of this task."""
+        return [number for number, label in enumerate(self.labels) if label in names]
 
     def applying_labels(self, logits: Floats, order: Ints) -> Sequence[list[str] | None]:
         """Return the `labels` field of each result. `order` lists each text's classes from the likeliest."""
@@ -115,9 +123,9 @@ class SingleLabel(Task):
         classes: Ints = logits.argmax(1)
         return classes
 
-    def encode(self, labels: Sequence[Sequence[str]]) -> Ints:
+    def encode(self, labels: Sequence[Sequence[str]], none_label: str | None = None) -> Ints:
         class_of = {label: number for number, label in enumerate(self.labels)}
-        return np.array([class_of[row[0]] for row in labels], np.int64)
+        return np.array([OFF_TOPIC if row[0] == none_label else class_of[row[0]] for row in labels], np.int64)
 
     def indicators(self, decisions: Decisions) -> Flags:
         indicators: Flags = decisions[:, None] == np.arange(len(self.labels))
@@ -167,12 +175,14 @@ class MultiLabel(Task):
         applies: Flags = logits >= self._threshold_logits
         return applies
 
-    def encode(self, labels: Sequence[Sequence[str]]) -> Ints:
+    def encode(self, labels: Sequence[Sequence[str]], none_label: str | None = None) -> Ints:
         flags = [[label in row for label in self.labels] for row in labels]
-        return np.array(flags, np.int64).reshape(-1, len(self.labels))
+        truth = np.array(flags, np.int64).reshape(-1, len(self.labels))
+        truth[[tuple(row) == (none_label,) for row in labels]] = OFF_TOPIC
+        return truth
 
     def indicators(self, decisions: Decisions) -> Flags:
-        return decisions.astype(bool)
+        return decisions > 0
 
     def outcomes(self, probabilities: Floats) -> Floats:
         return np.hstack([probabilities, 1 - probabilities])
@@ -232,6 +242,13 @@ def make_task(name: TaskName, labels: Sequence[str], thresholds: Sequence[float]
         case "embedding":
             return Embedding(labels)
     assert_never(name)
+
+
+def on_topic(truth: Ints) -> Flags:
+    """Say which texts have labels of the task, given what `Task.encode` made of them."""
+    first_labels = truth if truth.ndim == 1 else truth[:, 0]
+    flags: Flags = first_labels != OFF_TOPIC
+    return flags
 
 
 def softmax(logits: Floats) -> Floats:

@@ -23,6 +23,7 @@ TruncationSide = Literal["right", "left"]
 DEPTHS: tuple[Depth, ...] = ("adaptive", "full")
 DEFAULT_BASE = "cmarkea/distilcamembert-base"
 DEFAULT_TARGET_ERROR = 0.05
+DEFAULT_NONE_LABEL = "(none of these)"  # for the texts that a queue's annotators gave that answer
 DEFAULT_TOP_K = 3
 DEFAULT_PORT = 8000
 DEFAULT_MAX_QUEUE = 500_000  # tokens
@@ -53,6 +54,14 @@ class Examples:
     def subset(self, rows: Sequence[int]) -> "Examples":
         """Return these rows, in this order."""
         return replace(self, texts=[self.texts[row] for row in rows], labels=[self.labels[row] for row in rows])
+
+    def off_topic(self, none_label: str | None) -> Flags:
+        """Say which rows have `none_label` as their only label."""
+        return np.array([labels == (none_label,) for labels in self.labels], bool)
+
+    def on_topic(self, none_label: str | None) -> "Examples":
+        """Return the other rows."""
+        return self.subset(np.flatnonzero(~self.off_topic(none_label)).tolist())
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ import pytest
 
 from affineur import Classifier
 from affineur.bundle import read_bundle
+from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
 from affineur.types import Columns
 from tests import queues, support
@@ -64,7 +65,7 @@ def test_a_bundle_knows_its_calibration_file_and_can_be_calibrated_again(release
     with Classifier(released / "bundle") as classifier:
         examples = read_labelled(unseen, Columns(), classifier.manifest)
         assert outcomes(classifier, examples).cross_fitted
-        recalibrate(classifier, examples, 0.1)
+        recalibrate(classifier, examples, ReviewSettings(0.1))
         weights = classifier.bundle.weights
     bundle = read_bundle(released / "bundle")
     assert (bundle.manifest.format, bundle.weights, bundle.version != expected["version"]) == (1, weights, True)

@@ -11,6 +11,7 @@ from affineur.engine.tokenizer import Tokenizer
 from affineur.errors import ModelError
 from affineur.evaluation.held_out import read_labelled
 from affineur.files import read_texts
+from affineur.text.cleaning import cleaned
 from affineur.types import DEPTHS, Depth, Flags, Floats, Ints, Text, TruncationSide, halves
 from affineur_bench.speed.cache import CheckpointCache
 from affineur_bench.speed.plan import BenchmarkPlan, ModelFolders
@@ -136,7 +137,8 @@ class Workload:
     def _read(self, plan: BenchmarkPlan) -> tuple[list[Text], Ints | None]:
         truth = None
         if plan.data:
-            examples = read_labelled(plan.data, plan.columns, self.manifest)
+            none_label = next(iter(self.manifest.variants.values())).calibration.none_label
+            examples = read_labelled(plan.data, plan.columns, self.manifest, none_label).on_topic(none_label)
             texts = examples.texts
             truth = self.task.encode(examples.labels)
         elif plan.texts:
@@ -144,7 +146,8 @@ class Workload:
         else:
             texts = read_texts(SAMPLE_TICKETS)
         rows = np.sort(np.random.default_rng(0).permutation(len(texts))[: plan.limit])
-        return [texts[row] for row in rows], None if truth is None else truth[rows]
+        # No peer cleans e-mails, and all the engines must read the same tokens.
+        return [cleaned(texts[row], self.manifest.cleaning) for row in rows], None if truth is None else truth[rows]
 
 
 def spread_by_length(lengths: Ints) -> Ints:

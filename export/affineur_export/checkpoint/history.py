@@ -28,17 +28,19 @@ USUAL_FILES = (
 
 
 class TrainingRecord(Record):
-    """The content of `affineur.json`: the encoder that was trained, the texts it learnt, and the files written."""
+    """The content of `affineur.json`: what was trained, on which texts and how, and the files written."""
 
     base: str | None = None
     learnt: TextSet = TextSet()  # by this training, or by the base's
+    clean: bool = True  # False if it was told to learn from e-mails as they came
+    none_label: str | None = None  # of the off-topic rows
     files: tuple[str, ...] = ()
 
 
-def write_record(folder: Path, base: str, learnt: TextSet) -> None:
+def write_record(folder: Path, record: TrainingRecord) -> None:
     """Write a checkpoint's record. Call it last, as it lists the folder's files."""
     files = (*sorted(file.name for file in folder.iterdir()), RECORD_FILE)
-    record = TrainingRecord(base=located(base), learnt=learnt, files=files)
+    record = record.model_copy(update={"files": files})
     (folder / RECORD_FILE).write_text(record.model_dump_json(indent=1), encoding="utf-8")
 
 

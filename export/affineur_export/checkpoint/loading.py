@@ -115,6 +115,11 @@ class Checkpoint:
         in_order: Floats = torch.cat(outputs).cpu().numpy()[np.argsort(np.concatenate(groups))]
         return in_order
 
+    def class_logits(self, texts: Sequence[Text]) -> Floats:
+        """Do as `predict`, but make two classes of a single output, as a bundle does: 0 for a no, and it for a yes."""
+        logits = self.predict(texts)
+        return np.pad(logits, ((0, 0), (1, 0))) if logits.shape[1] == 1 else logits
+
     def _forward(self, inputs: Any) -> Any:
         output = self.model(**inputs)
         return output.logits if "logits" in output else mean_tokens(output.last_hidden_state, inputs["attention_mask"])

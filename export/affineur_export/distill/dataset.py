@@ -1,64 +1,68 @@
-"""What the exits learn from: many texts, and what the bundle itself computes for each."""
+"""What the student learns from: many texts, and what the bundle itself computes for each."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from affineur.console import progress_bar
-from affineur.engine.batch import PAD_INDICES, Batch, split_by_budget, starts
+from affineur.classifier import Classifier
+from affineur.engine.batch import Batch
 from affineur.engine.model import Model
-from affineur.types import Floats, Ints, Text
+from affineur.types import Floats, Text
 from affineur_export.distill.perturb import perturb
+from affineur_export.novelty.score import Rarity
+from affineur_export.training.dressing import dress
+from affineur_export.verify.running import Arrays, in_batches
 
 TOKENS = 900_000  # run through the full model, which is most of an export's time
 PERTURBED_PER_TEXT = 6
+DRESSED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class DistillationSet:
-    """Texts, with the full model's logits to imitate, and the features that the exits after a layer read."""
+    """Texts, with what the student must imitate of the full model."""
 
-    batch: Batch  # every text, in random order
+    batch: Batch
     logits: Floats  # [texts, classes], at full depth
-    pooled: dict[int, Floats]  # by layer, [texts, 2 H] in fp16: the tokens' mean, then [CLS]
+    encoder_novelty: Floats  # [texts]: the novelty less the rarity, which the student can compute exactly
+    max_tokens: int  # of a text that the full model read
 
 
 def distillation_set(
-    model: Model, texts: list[Text], *, extra_words: list[str], layers: list[int], threads: int
+    classifier: Classifier, texts: list[Text], *, extra_words: list[str], rarity: Rarity, dressed: bool
 ) -> DistillationSet:
-    """Run the full model on the texts and on perturbed copies, and pool the output of each of these `layers`.
+    """Run the full model on the texts and on perturbed copies. With `dressed`, add copies that are dressed as e-mails.
 
-    The copies are needed because the model knows its training texts too well to hesitate on them. Some of their new
-    words come from `extra_words`.
+    The perturbed copies are needed because the model knows its training texts too well to hesitate on them. Some of
+    their new words come from `extra_words`. A dressed copy gets the answer of the bare text.
     """
-    batch = model.tokenizer.encode(_with_perturbed_copies(model, texts, extra_words)).batch
-    groups = split_by_budget(batch.lengths, model.token_budget)
-    logits = np.empty((len(batch), model.classes), np.float32)
-    pooled_parts: dict[int, list[Floats]] = {layer: [] for layer in layers}
-
-    def run(rows: Ints) -> tuple[Floats, dict[int, Floats]]:
-        pooled = {}
-        for layer, step in enumerate(model.steps(batch.select(rows), all_cores=False)):
-            if step.rest is not None and layer in layers:
-                pooled[layer] = _pool(step.rest)
-        assert step.outputs is not None
-        return step.outputs.logits, pooled
-
-    with ThreadPoolExecutor(threads) as workers, progress_bar() as progress:
-        results = progress.track(workers.map(run, groups), len(groups), description="Running the full model")
-        for rows, (group_logits, group_pooled) in zip(groups, results, strict=True):
-            logits[rows] = group_logits
-            for layer, features in group_pooled.items():
-                pooled_parts[layer].append(features)
-    original_order = np.argsort(np.concatenate(groups))
-    pooled = {layer: np.concatenate(pooled_parts.pop(layer))[original_order] for layer in layers}
-    return DistillationSet(batch, logits, pooled)
-
-
-def _with_perturbed_copies(model: Model, texts: list[Text], extra_words: list[str]) -> list[Text]:
-    """Return about TOKENS tokens of texts at most, in random order. Up to half of them are the given ones."""
+    model = classifier.model
     rng = np.random.default_rng(0)
+    bare_texts = _with_perturbed_copies(model, texts, extra_words, rng)
+    dressed_texts = dress(bare_texts[: round(DRESSED_SHARE * len(bare_texts))], rng) if dressed else []
+    batch = model.tokenizer.encode(bare_texts + dressed_texts).batch
+    bare = batch.select(np.arange(len(bare_texts)))
+
+    def run(part: Batch) -> Arrays:
+        *_, last = model.steps(part, all_cores=False)
+        assert last.outputs is not None
+        assert last.outputs.novelty is not None
+        return {"logits": last.outputs.logits, "encoder_novelty": last.outputs.novelty - rarity.of(part)}
+
+    answers = in_batches(classifier, bare, run, "Running the full model")
+    sources = np.arange(len(batch)) % len(bare)  # the bare text that each row comes from
+    return DistillationSet(
+        batch=batch,
+        logits=answers["logits"][sources],
+        encoder_novelty=answers["encoder_novelty"][sources].astype(np.float32),
+        max_tokens=int(bare.lengths.max()),
+    )
+
+
+def _with_perturbed_copies(
+    model: Model, texts: list[Text], extra_words: list[str], rng: np.random.Generator
+) -> list[Text]:
+    """Return about TOKENS tokens of texts at most, in random order. Up to half of them are the given ones."""
     shuffled = [texts[index] for index in rng.permutation(len(texts))]
     mean_length = model.tokenizer.encode(shuffled[:1000]).batch.lengths.mean()
     affordable = int(TOKENS / mean_length)
@@ -66,13 +70,3 @@ def _with_perturbed_copies(model: Model, texts: list[Text], extra_words: list[st
     copies = min(affordable - len(given), PERTURBED_PER_TEXT * len(given))
     everything = given + perturb(shuffled, copies, rng, extra_words)
     return [everything[index] for index in rng.permutation(len(everything))]
-
-
-def _pool(batch: Batch) -> Floats:
-    """Return the mean of each text's tokens, then its [CLS] vector: [B, 2 H]."""
-    assert batch.hidden is not None
-    pad_indices, mask = batch.feeds([PAD_INDICES, "mask"]).values()
-    shares = (mask / batch.lengths[:, None]).astype(np.float32)  # [B, L]
-    means = shares[:, None] @ batch.hidden[pad_indices]  # [B, 1, H]
-    first_tokens = batch.hidden[starts(batch.lengths)]
-    return np.hstack([means[:, 0], first_tokens]).astype(np.float16)

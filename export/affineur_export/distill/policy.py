@@ -1,11 +1,11 @@
-"""Which exits to keep, and how sure each must be: pure functions on arrays."""
+"""How sure the student must be to answer: pure functions on arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
+from affineur.bundle import Exit
 from affineur.engine.guard import DISAGREEMENT_BUDGET
 from affineur.stats.intervals import trials_needed, upper_bound
 from affineur.tasks import Task
@@ -13,33 +13,31 @@ from affineur.types import Flags, Floats, Ints
 
 CONFIDENCE = 0.95
 MIN_ROWS = trials_needed(DISAGREEMENT_BUDGET, CONFIDENCE)
-UNCERTAINTIES = np.geomspace(1e-4, 1, 200)  # the 1 - margin that the student may answer with, from the strictest
-EXIT_COST = 0.08  # in layers
+THRESHOLDS = 1 - np.geomspace(1e-4, 1, 200)  # the margins that the student may answer from, from the strictest
+STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
-MIN_SAVING = 0.03  # the share of the work that an exit must save
-
-Exits = tuple[int, ...]
-"""Some exits, in order, each given by the layers that have run when it answers."""
+MIN_SAVING = 0.03  # the share of the work that the student must save
+FAMILIAR_SHARE = 0.93  # of on-topic texts, taken from those that the student finds most familiar, may leave early
 
 
 @dataclass(frozen=True)
-class ExitLogits:
-    """What the exits and the full model say of the same texts."""
+class Answers:
+    """What the student and the full model say of the same texts."""
 
     task: Task
-    by_exit: Mapping[int, Floats]  # [texts, classes]
-    full: Floats
+    student: Floats  # logits [texts, classes]
+    novelty: Floats  # as the student estimates it
+    full: Floats  # logits
     lengths: Ints  # in tokens
     layers: int  # of the full model
-    max_tokens: int  # a longer text is unlike any that the exits have seen, and takes none
 
 
 @dataclass(frozen=True)
 class ExitOutcome:
-    """What a set of thresholds does to those texts."""
+    """What an exit does to those texts."""
 
-    thresholds: dict[int, float]  # by exit
-    layers: Ints  # that ran for each text
+    exit: Exit
+    leaving: Flags
     logits: Floats  # of whichever answered
     differs: Flags  # from the full model, for each text that is no near-tie
     work: float  # as a share of the full depth's
@@ -50,66 +48,32 @@ class ExitOutcome:
         return upper_bound(int(self.differs.sum()), len(self.differs), CONFIDENCE)
 
 
-def choose_exits(logits: ExitLogits) -> Exits:
-    """Return the exits that do the least work for the same disagreement. Each must save 3 % of it."""
+def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]) -> ExitOutcome | None:
+    """Open an exit as far as keeps the disagreement in bounds and gives `acceptable` logits, if it can be at all.
 
-    def cost(exits: Exits) -> float:
-        outcome_at = _outcome_function(logits, exits)
-        outcomes = [outcome_at(uncertainty) for uncertainty in UNCERTAINTIES[::4]]
-        # Several budgets are averaged, as each one alone is noisy.
-        works = [_least_work(outcomes, share * DISAGREEMENT_BUDGET) for share in (0.25, 0.5, 0.75, 1)]
-        return float(np.mean(works)) * (1 + MIN_SAVING) ** len(exits)
-
-    candidates = sorted(logits.by_exit)
-    subsets = [exits for count in range(len(candidates) + 1) for exits in combinations(candidates, count)]
-    return min(subsets, key=cost)
-
-
-def certify(logits: ExitLogits, exits: Exits, acceptable: Callable[[Floats], bool]) -> ExitOutcome | None:
-    """Return the loosest thresholds that keep the disagreement in bounds and give `acceptable` logits, if any do.
-
-    The search goes from the strictest and stops at the first failure, so that trying many costs no confidence.
+    The search goes from the strictest threshold and stops at the first failure, so trying many costs no confidence.
     """
-    outcome_at = _outcome_function(logits, exits)
+    max_novelty = float(np.quantile(answers.novelty, FAMILIAR_SHARE))
+    margins = answers.task.margins(answers.task.probabilities(answers.student))
+    counted = ~answers.task.near_ties(answers.full)
+    differs = ~answers.task.agree(answers.student, answers.full)
     passed = None
-    for uncertainty in UNCERTAINTIES:
-        outcome = outcome_at(uncertainty)
+    for threshold in THRESHOLDS.tolist():
+        exit_ = closed.model_copy(update={"threshold": threshold, "max_novelty": max_novelty})
+        leaving = exit_.lets_leave(margins, answers.lengths, answers.novelty)
+        outcome = ExitOutcome(
+            exit=exit_,
+            leaving=leaving,
+            logits=np.where(leaving[:, None], answers.student, answers.full),
+            differs=(differs & leaving)[counted],
+            work=_work(answers, leaving),
+        )
         if outcome.disagreement_bound > DISAGREEMENT_BUDGET or not acceptable(outcome.logits):
             break
         passed = outcome
     return passed
 
 
-def _least_work(outcomes: list[ExitOutcome], disagreement: float) -> float:
-    allowed = [outcome for outcome in outcomes if outcome.differs.sum() <= disagreement * len(outcome.differs)]
-    return min((outcome.work for outcome in allowed), default=1.0)
-
-
-def _outcome_function(logits: ExitLogits, exits: Exits) -> Callable[[float], ExitOutcome]:
-    """Return uncertainty -> outcome. A late exit saves less than an early one, so it must be surer."""
-    task = logits.task
-    # A row for each exit, then one for the full model.
-    layers = np.array([*exits, logits.layers])
-    answers = np.stack([*(logits.by_exit[layer] for layer in exits), logits.full])
-    margins = np.stack([task.margins(task.probabilities(answer)) for answer in answers])
-    margins[:, logits.lengths > logits.max_tokens] = -1
-    differs = np.stack([~task.agree(answer, logits.full) for answer in answers])
-    full_cost = logits.layers - 1 + LAST_LAYER_COST
-    exits_run = np.minimum(np.arange(len(layers)) + 1, len(exits))
-    costs = np.minimum(layers, full_cost) + EXIT_COST * exits_run
-    texts = np.arange(len(logits.full))
-    counted = ~task.near_ties(logits.full)
-
-    def outcome_at(uncertainty: float) -> ExitOutcome:
-        thresholds = 1 - uncertainty * np.sqrt(1 - layers[:-1] / logits.layers)
-        sure_enough = margins >= np.append(thresholds, -np.inf)[:, None]  # the full model always answers
-        answering = sure_enough.argmax(0)
-        return ExitOutcome(
-            thresholds=dict(zip(exits, thresholds.tolist(), strict=True)),
-            layers=layers[answering],
-            logits=answers[answering, texts],
-            differs=differs[answering, texts][counted],
-            work=float(np.average(costs[answering], weights=logits.lengths) / full_cost),
-        )
-
-    return outcome_at
+def _work(answers: Answers, leaving: Flags) -> float:
+    full_cost = answers.layers - 1 + LAST_LAYER_COST
+    return float(np.average(~leaving, weights=answers.lengths)) + STUDENT_COST / full_cost

@@ -121,7 +121,10 @@ def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: Qu
 
 
 def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: QuantisedLayer) -> None:
-    """[T, H] -> the outputs: vectors [B, H], and logits [B, classes] if the model has a head."""
+    """[T, H] -> the outputs: vectors [B, H] and, if the model has a head, logits [B, classes] and pooled [B, H].
+
+    `pooled` is the mean of the tokens that enter this layer, which the novelty score reads.
+    """
     layer = encoder.layers[-1]
     if encoder.head is None:  # an untrained [CLS] vector says little, so take the tokens' mean
         hidden = full_layer(graph, hidden, layer, int8)
@@ -129,6 +132,7 @@ def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: Quantis
     else:
         vectors = graph.cast(cls_layer(graph, hidden, layer, int8), np.float32)
         graph.output("logits", head(graph, vectors, encoder.head), "B", len(encoder.head.output.bias))
+        graph.output("pooled", mean_tokens(graph, graph.cast(hidden, np.float32)), "B", encoder.hidden_size)
     graph.output("vectors", vectors, "B", encoder.hidden_size)
 
 

@@ -17,7 +17,7 @@ from affineur_export.checkpoint.onnx_folder import GRAPH, INPUTS, OnnxCheckpoint
 
 
 def write_padded(folder: Path, checkpoint: Checkpoint, portable: bool) -> list[Stage]:
-    """Write input_ids, attention_mask [B, L] -> logits [B, classes] and, unless portable, vectors [B, H]."""
+    """Write input_ids, attention_mask [B, L] -> logits [B, classes] and, unless portable, vectors and pooled [B, H]."""
     if isinstance(checkpoint, OnnxCheckpoint):
         _copy_graph(checkpoint, folder / GRAPH)
     else:
@@ -46,7 +46,8 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
             logits = torch.cat([torch.zeros_like(logits), logits], 1)
         if self.portable:
             return {"logits": logits}
-        return {"logits": logits, "vectors": output.hidden_states[-1][:, 0]}
+        *_, before_last, last = output.hidden_states
+        return {"logits": logits, "vectors": last[:, 0], "pooled": mean_tokens(before_last, attention_mask)}
 
 
 def _trace(checkpoint: Checkpoint, file: Path, portable: bool) -> None:

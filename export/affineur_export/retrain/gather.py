@@ -31,33 +31,34 @@ def gather(
     label_list: LabelList,
     files: LabelledFiles,
     base: str,
+    none_label: str,
 ) -> Partition:
-    """Return every labelled row with its use, under the labels' present names."""
+    """Return every labelled row with its use, under the labels' present names. Off-topic ones have `none_label`."""
     manifest = current.manifest.model_copy(update={"labels": label_list.names})
     no_rows = Examples([], [], manifest.columns)
-    original = read_labelled(files.train, files.columns, manifest) if files.train else no_rows
-    test = read_labelled(files.data, files.columns, manifest) if files.data else None
+    original = read_labelled(files.train, files.columns, manifest, none_label) if files.train else no_rows
+    test = read_labelled(files.data, files.columns, manifest, none_label) if files.data else None
     if test and calibrated_on(calibration, test.texts).all():
         raise InputError(f"{files.data} calibrated the current bundle. Compare on rows that neither model has seen.")
     sources = LabelSources(
         original=renamed(original, label_list),
-        active=queue.examples("active"),
-        audit=queue.examples("audit"),
-        earlier=renamed(_earlier(calibration, manifest) or no_rows, label_list),
+        active=queue.examples("active", none_label),
+        audit=queue.examples("audit", none_label),
+        earlier=renamed(_earlier(calibration, manifest, none_label) or no_rows, label_list),
         test=renamed(test, label_list) if test else None,
     )
     learnt = manifest.provenance.learnt | read_record(base).learnt
-    rows = partition(sources, calibration.texts, learnt)
+    rows = partition(sources, calibration.texts, learnt, none_label)
     _announce(sources, rows, calibration)
     return rows
 
 
-def _earlier(calibration: Calibration, manifest: Manifest) -> Examples | None:
+def _earlier(calibration: Calibration, manifest: Manifest, none_label: str) -> Examples | None:
     """Read the rows that calibrated the current bundle, if their file is still there. A bundle holds no text."""
     if calibration.source is None:
         return None
     try:
-        examples = read_labelled(Path(calibration.source.path), calibration.source.columns, manifest)
+        examples = read_labelled(Path(calibration.source.path), calibration.source.columns, manifest, none_label)
     except InputError as error:
         note(f"The file that calibrated the current bundle cannot be used. {error}")
         return None

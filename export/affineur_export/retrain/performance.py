@@ -20,14 +20,27 @@ TIMING_SECONDS = 3.0  # past the minimum, no timing starts once all have taken t
 
 @dataclass(frozen=True)
 class Performance:
-    """How one model did on the rows of a comparison."""
+    """How one model did on the rows of a comparison. The arrays leave out the off-topic rows."""
 
     correct: Flags  # [rows]
     automated: Flags  # [rows]: answered without `needs_review`
     texts_per_second: float | None = None  # of one CPU core, or of the GPU; None where there is no model to time
+    automated_off_topic: int = 0
+
+    @property
+    def automated_answers(self) -> int:
+        """How many texts were answered without `needs_review`."""
+        return int(self.automated.sum()) + self.automated_off_topic
+
+    @property
+    def automated_mistakes(self) -> int:
+        """How many of those answers are wrong, as any is for an off-topic text."""
+        return int((self.automated & ~self.correct).sum()) + self.automated_off_topic
 
 
-def measure(bundles: Sequence[Bundle], label_list: LabelList, examples: Examples, device: Device) -> list[Performance]:
+def measure(
+    bundles: Sequence[Bundle], label_list: LabelList, examples: Examples, none_label: str, device: Device
+) -> list[Performance]:
     """Judge each bundle's answers as they are served, early exits included, under the labels' present names."""
     timed_texts = examples.texts[:: len(examples.texts) // TIMED_TEXTS + 1]
     with ExitStack() as stack:
@@ -35,14 +48,18 @@ def measure(bundles: Sequence[Bundle], label_list: LabelList, examples: Examples
         classifiers = [stack.enter_context(Classifier(bundle, device, threads=1, guard_share=0)) for bundle in bundles]
         results = [classifier.classify(examples.texts) for classifier in classifiers]
         rates = _rates(classifiers, timed_texts)
-    return [
-        Performance(
-            correct=_correct(answers, examples, label_list),
-            automated=np.array([not answer.needs_review for answer in answers], bool),
+    off_topic = examples.off_topic(none_label)
+    performances = []
+    for answers, rate in zip(results, rates, strict=True):
+        automated = np.array([not answer.needs_review for answer in answers], bool)
+        performance = Performance(
+            correct=_correct(answers, examples, label_list)[~off_topic],
+            automated=automated[~off_topic],
             texts_per_second=rate,
+            automated_off_topic=int(automated[off_topic].sum()),
         )
-        for answers, rate in zip(results, rates, strict=True)
-    ]
+        performances.append(performance)
+    return performances
 
 
 def _correct(results: list[Result], examples: Examples, label_list: LabelList) -> Flags:

@@ -55,9 +55,9 @@ def _discordant(new: Flags, old: Flags) -> tuple[int, int]:
 
 
 def _automation(model: Performance) -> str:
-    if not model.automated.any():
+    if not model.automated_answers:
         return "none"
-    wrong = 1 - model.correct[model.automated].mean()
+    wrong = model.automated_mistakes / model.automated_answers
     return f"{model.automated.mean():.1%} ({wrong:.1%} of them wrong)"
 
 
@@ -88,8 +88,7 @@ def _automation_objection(new: Performance, old: Performance, target_error: floa
 
 def _over_target(model: Performance, target_error: float) -> bool:
     """Say whether significantly more of a model's automated answers are wrong than the target allows."""
-    mistakes = int((model.automated & ~model.correct).sum())
-    return lower_bound(mistakes, int(model.automated.sum()), CONFIDENCE) > target_error
+    return lower_bound(model.automated_mistakes, model.automated_answers, CONFIDENCE) > target_error
 
 
 def _speed_objection(new: Performance, old: Performance) -> str | None:

@@ -8,7 +8,7 @@ from affineur.annotation.label_list import LabelList
 from affineur.annotation.records import digest
 from affineur.bundle.digests import TextSet
 from affineur.evaluation.held_out import distinct, unseen, where
-from affineur.types import Examples, Flags, Text, duplicate_key
+from affineur.types import DEFAULT_NONE_LABEL, Examples, Flags, Text, duplicate_key
 
 CALIBRATING_ONE_IN = 3  # audit texts; the others compare, which takes more rows than a temperature does
 
@@ -31,9 +31,22 @@ class Partition:
     training: Examples
     may_calibrate: Examples  # drawn at random: those that training holds out, or never gets, calibrate
     comparison: Examples
+    none_label: str = DEFAULT_NONE_LABEL  # that of the off-topic rows, which any of the three may hold
+
+    @property
+    def trainable(self) -> set[str]:
+        """The labels that have at least one training row."""
+        return {label for labels in self.training.labels for label in labels} - {self.none_label}
+
+    @property
+    def can_compare(self) -> bool:
+        """Whether some row of the comparison is on topic."""
+        return not self.comparison.off_topic(self.none_label).all()
 
 
-def partition(sources: LabelSources, calibrated: TextSet, learnt: TextSet) -> Partition:
+def partition(
+    sources: LabelSources, calibrated: TextSet, learnt: TextSet, none_label: str = DEFAULT_NONE_LABEL
+) -> Partition:
     """Give each row its use. The `calibrated` texts calibrated the current bundle; the `learnt` ones trained it.
 
     A held-out row that repeats a training text is dropped, as the current model may know that text. An audit text's
@@ -57,19 +70,14 @@ def partition(sources: LabelSources, calibrated: TextSet, learnt: TextSet) -> Pa
     else:
         fresh = where(sources.test, ~calibrated.holds(sources.test.texts))
         comparison = distinct(fresh, [*training.texts, *may_calibrate.texts])
-    return Partition(training, may_calibrate, unseen(comparison, learnt))
+    return Partition(training, may_calibrate, unseen(comparison, learnt), none_label)
 
 
 def for_calibration(rows: Partition, learnt: TextSet) -> Examples:
-    """Return the random rows that the new model has not `learnt`, and whose labels it can answer."""
-    known = labels_in(rows.training)
+    """Return the random rows that the new model has not `learnt`, and whose labels it can answer or are off topic."""
+    known = rows.trainable | {rows.none_label}
     held_out = unseen(rows.may_calibrate, learnt)
     return where(held_out, np.array([known.issuperset(labels) for labels in held_out.labels], bool))
-
-
-def labels_in(examples: Examples) -> set[str]:
-    """Return the labels that have at least one example."""
-    return {label for labels in examples.labels for label in labels}
 
 
 def renamed(examples: Examples, label_list: LabelList) -> Examples:

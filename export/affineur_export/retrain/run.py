@@ -9,19 +9,21 @@ import numpy as np
 
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.offline import OfflineQueue
-from affineur.bundle import Bundle, read_bundle, read_manifest
+from affineur.bundle import Bundle, Calibration, read_bundle, read_manifest
 from affineur.bundle.digests import TextSet
 from affineur.console import listing, note, plural
 from affineur.errors import ConflictError, InputError
+from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import where
 from affineur.evaluation.summary import summarise
-from affineur.types import DEFAULT_BASE, Device
+from affineur.text.cleaning import RULES_VERSION
+from affineur.types import DEFAULT_BASE, DEFAULT_NONE_LABEL, Device
 from affineur_export import export
 from affineur_export.checkpoint.history import located, read_record
 from affineur_export.retrain.gather import LabelledFiles, gather
 from affineur_export.retrain.performance import Performance, measure
 from affineur_export.retrain.promotion import PromotionDecision, decide_promotion
-from affineur_export.retrain.rows import Partition, for_calibration, labels_in
+from affineur_export.retrain.rows import Partition, for_calibration
 from affineur_export.retrain.store import BundleStore
 from affineur_export.training.train import hold_out, train
 from affineur_export.verify.precision import PrecisionChoice
@@ -37,6 +39,12 @@ class Recipe:
     seed: int = 0
     precision: PrecisionChoice = "auto"
     exits: bool = True
+    clean: bool = True
+
+
+def cleans_by_default(bundle: Bundle) -> bool:
+    """Say whether a bundle's successor should clean e-mails: it does, unless that was turned off in this one."""
+    return bool(bundle.manifest.cleaning) or bundle.manifest.format == 1
 
 
 def base_of(bundle: Bundle) -> str:
@@ -66,10 +74,12 @@ def retrain(
     current = read_bundle(store.served)
     calibration = current.variant(device).calibration
     label_list = queue.label_list()
-    rows = gather(current, calibration, queue, label_list, files, recipe.base)
+    none_label = label_list.current(calibration.none_label or DEFAULT_NONE_LABEL)
+    rows = gather(current, calibration, queue, label_list, files, recipe.base, none_label)
     _require_enough_labels(current, label_list, rows, force)
     _train(store, rows, recipe, multi_label=current.task.multi_label, calibrated=calibration.texts)
-    candidate = _export(store, current, rows, recipe)
+    settings = ReviewSettings(calibration.target_error, none_label, _sensitive(calibration, label_list, rows))
+    candidate = _export(store, current, rows, recipe, settings)
     queue.register(candidate, device)  # so that a server finds this queue, even if the labels have changed
     decision = _compare(candidate, current, label_list, rows, device)
     if not (decision.passed or force):
@@ -82,25 +92,25 @@ def retrain(
 
 def _require_enough_labels(current: Bundle, label_list: LabelList, rows: Partition, force: bool) -> None:
     """Refuse before training what would be refused after it."""
-    trainable = labels_in(rows.training)
+    trainable = rows.trainable
     if len(trainable) < 2:
         raise InputError(
             f"Training needs examples of two labels, and has examples of {plural(len(trainable), 'label')}. "
             "Label more texts."
         )
     answered = label_list.currents(current.task.labels) if current.task.has_head else []
-    lost = [label for label in answered if label not in trainable]
+    lost = [label for label in answered if label not in {*trainable, rows.none_label}]
     if lost and not force:
         raise InputError(
             f"There is no example of {listing(lost, 10)}, which the current model can answer. "
             "Give the file that it was trained on as --train, or drop these labels with --force."
         )
-    if not rows.comparison.texts and not force:
+    if not rows.can_compare and not force:
         raise InputError(
             "There is no held-out row to compare on: it takes audit labels, or --data with texts that are not trained "
             "on. Label more texts, or promote unchecked with --force."
         )
-    if without_example := [label for label in label_list.labels if label not in trainable]:
+    if without_example := [label for label in label_list.labels if label not in {*trainable, rows.none_label}]:
         note(f"The new model will not know {listing(without_example, 10)}, of which there is no example.")
 
 
@@ -108,7 +118,7 @@ def _train(store: BundleStore, rows: Partition, recipe: Recipe, *, multi_label: 
     """Train the checkpoint, unless the last one will do. A new one makes the candidate stale."""
     base = Path(recipe.base)
     edited = max((file.stat().st_mtime_ns for file in base.iterdir()), default=0) if base.is_dir() else 0
-    options = (recipe.freeze, recipe.epochs, recipe.seed, multi_label)
+    options = (recipe.freeze, recipe.epochs, recipe.seed, recipe.clean, multi_label, rows.none_label)
     key = _key(located(recipe.base), edited, *options, rows.training)
     if store.holds(store.checkpoint, key) and not _has_learnt_calibration_rows(store, rows, recipe, calibrated):
         note(f"The labels and the options have not changed, so the model in {store.checkpoint} is used again.")
@@ -122,6 +132,8 @@ def _train(store: BundleStore, rows: Partition, recipe: Recipe, *, multi_label: 
             epochs=recipe.epochs,
             multi_label=multi_label,
             seed=recipe.seed,
+            clean=recipe.clean,
+            none_label=rows.none_label if rows.training.off_topic(rows.none_label).any() else None,
             reserved=calibrated,
             write_rows=False,
         )
@@ -129,28 +141,36 @@ def _train(store: BundleStore, rows: Partition, recipe: Recipe, *, multi_label: 
 
 def _has_learnt_calibration_rows(store: BundleStore, rows: Partition, recipe: Recipe, calibrated: TextSet) -> bool:
     """Say whether the last checkpoint trained on rows that a new training would keep for calibration."""
-    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated)
+    cleaning = RULES_VERSION if recipe.clean else 0
+    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated, cleaning)
     held_out = rows.training.subset(split.held_out).texts
     learnt = read_record(str(store.checkpoint)).learnt
     return bool((calibrated.holds(held_out) & learnt.holds(held_out)).any())
 
 
-def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe) -> Bundle:
+def _sensitive(calibration: Calibration, label_list: LabelList, rows: Partition) -> tuple[str, ...]:
+    """Return the current bundle's sensitive labels under their present names, less any that the new model lacks."""
+    renamed = label_list.currents(ReviewSettings.of(calibration).sensitive)
+    return tuple(label for label in renamed if label in rows.trainable)
+
+
+def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe, settings: ReviewSettings) -> Bundle:
     """Export the checkpoint as the candidate, unless that is done already."""
     learnt = read_record(str(store.checkpoint)).learnt
     data = for_calibration(rows, learnt)
     precision = recipe.precision
     if precision == "auto" and "cuda" in current.manifest.variants:
         precision = "fp16"
-    target_error = current.variant("cpu").calibration.target_error
-    key = _key(current.weights, data, precision, recipe.exits, target_error)
+    key = _key(current.weights, data, precision, recipe.exits, settings)
     if not store.holds(store.candidate, key):
         options = export.Options(
             data=data if data.texts else None,
-            texts=where(rows.training, learnt.holds(rows.training.texts)).texts,
+            texts=where(rows.training, learnt.holds(rows.training.texts)),
             precision=precision,
             exits=recipe.exits,
-            target_error=target_error,
+            target_error=settings.target_error,
+            none_label=settings.none_label,
+            sensitive=settings.sensitive,
             parent=current,
         )
         with store.making(store.candidate, key):
@@ -166,15 +186,15 @@ def _key(*inputs: object) -> str:
 def _compare(
     candidate: Bundle, current: Bundle, label_list: LabelList, rows: Partition, device: Device
 ) -> PromotionDecision:
-    if not rows.comparison.texts:
+    if not rows.can_compare:
         return PromotionDecision(False, "There is no held-out row to compare on.")
     target_error = candidate.variant(device).calibration.target_error
     if current.task.has_head:
-        new, old = measure([candidate, current], label_list, rows.comparison, device)
+        new, old = measure([candidate, current], label_list, rows.comparison, rows.none_label, device)
         return decide_promotion(new, old, "the current one", target_error)
     # A bundle with no head answers nothing, and anything would beat that.
-    [new] = measure([candidate], label_list, rows.comparison, device)
-    [(commonest, _)] = Counter(rows.training.labels).most_common(1)
-    correct = np.array([labels == commonest for labels in rows.comparison.labels], bool)
+    [new] = measure([candidate], label_list, rows.comparison, rows.none_label, device)
+    [(commonest, _)] = Counter(rows.training.on_topic(rows.none_label).labels).most_common(1)
+    correct = np.array([labels == commonest for labels in rows.comparison.on_topic(rows.none_label).labels], bool)
     baseline = Performance(correct, automated=np.zeros_like(correct))
     return decide_promotion(new, baseline, "the commonest label", target_error)

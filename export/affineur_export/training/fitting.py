@@ -1,7 +1,7 @@
 """The training loop, for all layers or for the head alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from affineur.console import note, progress_bar
 from affineur.engine.batch import split_by_budget
 from affineur.engine.memory import trim_heap
 from affineur.errors import ModelError
-from affineur.tasks import Task
+from affineur.tasks import Task, on_topic
 from affineur.types import Ints
 from affineur_export.checkpoint.loading import Checkpoint, head_layers, token_counts
 from affineur_export.checkpoint.reference import TokenisedText
@@ -38,12 +38,21 @@ class Split:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Every labelled row, ready for the model, and the side of the split that it is on."""
+    """Every labelled row, ready for the model, and the side of the split that it is on.
+
+    The last rows, which are on neither side, are copies of training rows that are dressed as e-mails.
+    """
 
     task: Task
     texts: list[TokenisedText]
     truth: Ints  # from `task.encode`
     split: Split
+    dressed: Mapping[int, int]  # for some training rows, the row of the copy
+
+    def epoch_rows(self, rng: np.random.Generator) -> list[int]:
+        """Return the rows of one epoch. A row that has a dressed copy gives way to it half of the time."""
+        heads = rng.random(len(self.split.train)) < 0.5
+        return [self.dressed.get(row, row) if head else row for row, head in zip(self.split.train, heads, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -182,7 +191,7 @@ def _fit(trainable: _Trainable, data: TrainingSet, epochs: int, seed: int) -> Ep
         bar = progress.add_task("Training", total=steps)
         for number in range(1, epochs + 1):
             trainable.module.train()
-            for step, batch in enumerate(_batches(data.split.train, trainable.lengths, batch_size, rng), 1):
+            for step, batch in enumerate(_batches(data.epoch_rows(rng), trainable.lengths, batch_size, rng), 1):
                 _accumulate_gradient(trainable, data, batch)
                 torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
                 optimiser.step()
@@ -221,7 +230,8 @@ def _accumulate_gradient(trainable: _Trainable, data: TrainingSet, batch: Ints) 
 
 
 def _assess(number: int, trainable: _Trainable, data: TrainingSet) -> Epoch:
-    passes = trainable.passes(np.array(data.split.held_out))
+    held_out = np.array(data.split.held_out)
+    passes = trainable.passes(held_out[on_topic(data.truth[held_out])])
     with torch.no_grad():
         logits = torch.cat([trainable.forward(rows) for rows in passes])
     if not logits.isfinite().all():
@@ -236,9 +246,11 @@ def _assess(number: int, trainable: _Trainable, data: TrainingSet) -> Epoch:
 
 
 def _summed_loss(task: Task, logits: Any, truth: Ints) -> Any:
-    targets = torch.from_numpy(truth).to(logits.device)
+    """An off-topic text has no label or else all alike, which is outlier exposure (Hendrycks et al., 2019)."""
+    targets = torch.from_numpy(task.indicators(truth)).to(logits.device).float()
     if task.multi_label:
-        return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+    targets[torch.from_numpy(~on_topic(truth))] = 1 / len(task.labels)
     return torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
 
 

@@ -9,17 +9,30 @@ import torch
 
 from affineur.bundle.digests import TextSet
 from affineur.bundle.replacing import replacing_folder
-from affineur.console import note, plural
+from affineur.console import listing, note, plural
 from affineur.errors import InputError
+from affineur.evaluation.held_out import among
 from affineur.files import write_examples
 from affineur.files.class_order import class_names
-from affineur.tasks import MultiLabel, SingleLabel
+from affineur.files.labels import model_spellings
+from affineur.tasks import MultiLabel, SingleLabel, on_topic
+from affineur.text.cleaning import RULES_VERSION, cleaned
 from affineur.types import Examples, duplicate_key
-from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE, checkpoint_files, read_record, write_record
+from affineur_export.checkpoint.history import (
+    HELD_OUT_FILE,
+    TRAIN_FILE,
+    TrainingRecord,
+    checkpoint_files,
+    located,
+    read_record,
+    write_record,
+)
 from affineur_export.checkpoint.loading import load_base
+from affineur_export.training.dressing import dress
 from affineur_export.training.fitting import FROZEN_EPOCHS, FULL_EPOCHS, Epoch, Split, TrainingSet, fine_tune, fit_head
 
 HELD_OUT_SHARE = 0.15
+DRESSED_SHARE = 0.5  # of the training rows get a copy that is dressed as an e-mail
 MIN_ROWS = 10
 NO_TEXTS = TextSet()
 
@@ -33,22 +46,30 @@ def train(
     epochs: int | None = None,
     multi_label: bool = False,
     seed: int = 0,
+    clean: bool = True,
+    none_label: str | None = None,
     reserved: TextSet = NO_TEXTS,
     write_rows: bool = True,
 ) -> Epoch:
     """Fine-tune `base`, write it to `out` beside the rows it did and did not see, and return its best epoch.
 
+    With `clean`, it learns from cleaned texts, and learns to ignore the dressing that cleaning misses. Rows that have
+    `none_label` are off topic: it learns to favour no label on them.
+
     The `reserved` texts are held out before any other. Without `write_rows`, the folder holds no text.
     """
-    labels = class_names(examples)
+    none_label = _spelling_in(examples, none_label) if none_label else None
+    labels = [label for label in class_names(examples) if label != none_label]
     if len(labels) < 2:
         raise InputError(
             f"Training needs at least two different labels, and the file has {labels}. Check --label-column."
         )
     task = MultiLabel(labels) if multi_label else SingleLabel(labels)
     known = read_record(base).learnt
-    split = hold_out(examples, seed, known, reserved)
-    if len(examples.texts) < MIN_ROWS or not split.held_out:
+    cleaning = RULES_VERSION if clean else 0
+    split = hold_out(examples, seed, known, reserved, cleaning)
+    truth = task.encode(examples.labels, none_label)
+    if len(examples.texts) < MIN_ROWS or not on_topic(truth[split.held_out]).any():
         raise InputError(
             f"The file has {plural(len(examples.texts), 'row')} and {plural(len(labels), 'label')}. Training needs at "
             f"least {MIN_ROWS} rows, and a label with several different texts that --base was not trained on, so that "
@@ -61,7 +82,16 @@ def train(
             f"Training on {plural(len(split.train), 'row')} with {plural(len(labels), 'label')}, and holding out "
             f"{plural(len(split.held_out), 'row')}. Device: {checkpoint.device}."
         )
-        data = TrainingSet(task, checkpoint.encode(examples.texts), task.encode(examples.labels), split)
+        texts = [cleaned(text, cleaning) for text in examples.texts]
+        rng = np.random.default_rng(seed)
+        to_dress = rng.permutation(split.train)[: round(DRESSED_SHARE * len(split.train)) if clean else 0].tolist()
+        data = TrainingSet(
+            task=task,
+            texts=checkpoint.encode(texts + dress([texts[row] for row in to_dress], rng)),
+            truth=np.concatenate([truth, truth[to_dress]]),
+            split=split,
+            dressed={row: copy for copy, row in enumerate(to_dress, len(texts))},
+        )
         if freeze:
             best = fit_head(checkpoint, data, epochs or FROZEN_EPOCHS, seed)
         else:
@@ -73,12 +103,24 @@ def train(
         if write_rows:
             write_examples(folder / TRAIN_FILE, learnt)
             write_examples(folder / HELD_OUT_FILE, examples.subset(split.held_out))
-        write_record(folder, base, known | TextSet.of(learnt.texts))
+        digests = known | TextSet.of(learnt.texts) | TextSet.of(texts[row] for row in split.train)
+        write_record(folder, TrainingRecord(base=located(base), learnt=digests, clean=clean, none_label=none_label))
     return best
 
 
-def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved: TextSet = NO_TEXTS) -> Split:
+def _spelling_in(examples: Examples, none_label: str) -> str:
+    labels = class_names(examples)
+    if spelling := model_spellings([none_label], labels).get(none_label):
+        return spelling
+    raise InputError(f"--none-label is {none_label!r}, but no row has it. The file's labels are {listing(labels)}.")
+
+
+def hold_out(
+    examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved: TextSet = NO_TEXTS, cleaning: int = 0
+) -> Split:
     """Split at random within each label. Copies of a text stay together, and each label keeps a training row.
+
+    Texts are compared as this version of `cleaning` leaves them.
 
     Texts `known` to the base model are never held out: they would flatter its calibration. The `reserved` ones are,
     even past the usual share, and others only fill what is left of it.
@@ -87,7 +129,7 @@ def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved:
     rng = np.random.default_rng(seed)
     held_out: list[int] = []
     quota = 0.0  # carried from label to label, so that rounding does not add up
-    for groups in _copies_by_label(examples, known):
+    for groups in _copies_by_label(examples, known, cleaning):
         quota += HELD_OUT_SHARE * sum(map(len, groups))
         shuffled = [groups[index] for index in rng.permutation(len(groups))]
         _, *candidates = sorted(shuffled, key=lambda rows: bool(is_reserved[rows[0]]))  # the first one trains
@@ -99,11 +141,11 @@ def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved:
     return Split(train=sorted(training), held_out=sorted(held_out))
 
 
-def _copies_by_label(examples: Examples, known: TextSet) -> list[list[list[int]]]:
+def _copies_by_label(examples: Examples, known: TextSet, cleaning: int) -> list[list[list[int]]]:
     """Return, for each label, the row numbers of each of its texts. The `known` texts are left out."""
     copies: dict[str, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(~known.holds(examples.texts)).tolist():
-        copies[duplicate_key(examples.texts[row])].append(row)
+    for row in np.flatnonzero(~among(known, examples.texts, cleaning)).tolist():
+        copies[duplicate_key(cleaned(examples.texts[row], cleaning))].append(row)
     by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
     for rows in copies.values():
         first_label = examples.labels[rows[0]][:1]

@@ -17,7 +17,7 @@ from affineur.types import Device, Flags, Text
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
-GRAPH_NAMES = r"embeddings|encoder|student|model|(layer|stage|exit)-\d+"
+GRAPH_NAMES = r"embeddings|encoder|student|model|novelty|(layer|stage|exit)-\d+"
 OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|({GRAPH_NAMES})\.(onnx|weights)")
 
 FolderState = frozenset[tuple[str, int, int, int]]

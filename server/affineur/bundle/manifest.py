@@ -10,7 +10,18 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 
 from affineur.bundle.digests import TextSet
 from affineur.stats.thresholds import Review
-from affineur.types import DEFAULT_TARGET_ERROR, Columns, Depth, Device, Floats, Precision, TaskName, TruncationSide
+from affineur.types import (
+    DEFAULT_TARGET_ERROR,
+    Columns,
+    Depth,
+    Device,
+    Flags,
+    Floats,
+    Ints,
+    Precision,
+    TaskName,
+    TruncationSide,
+)
 
 FORMAT = 2
 MARGIN_EDGES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)  # upper edges; the last bin has none
@@ -45,6 +56,14 @@ class Exit(Record):
     file: FileName
     threshold: float
     max_tokens: int  # a longer text is unlike any that it learnt from, and goes on
+    max_novelty: float | None = added(None)  # a text whose novelty it estimates above this goes on too
+
+    def lets_leave(self, margins: Floats, lengths: Ints, novelty: Floats | None) -> Flags:
+        """Say which texts the exit answers, given its outputs and their lengths in tokens."""
+        leaving = (margins >= np.float64(self.threshold)) & (lengths <= self.max_tokens)
+        if novelty is not None and self.max_novelty is not None:
+            leaving &= novelty <= np.float64(self.max_novelty)
+        return leaving
 
 
 class Stage(Record):
@@ -132,6 +151,7 @@ class Variant(Record):
 
     precision: Precision
     stages: list[Stage]
+    novelty: FileName | None = added(None)  # the graph that scores how unlike the training texts a text is
     calibration: Calibration
     probes: list[list[float]] = []
     checks: Checks | None = None

@@ -11,14 +11,16 @@ from affineur.cli.options import (
     DeviceOption,
     EncodingOption,
     LabelColumnOption,
+    NoneLabelOption,
     PairColumnOption,
+    SensitiveOption,
     TextColumnOption,
     columns,
 )
 from affineur.cli.queue import DbOption, QueueOption
 from affineur.console import note, plural
 from affineur.errors import InputError
-from affineur.types import Examples
+from affineur.types import DEFAULT_NONE_LABEL, Examples
 
 if TYPE_CHECKING:
     from affineur.annotation.offline import OfflineQueue
@@ -29,6 +31,8 @@ def calibrate(
     data: Annotated[Path | None, typer.Option(help="Labelled texts, drawn at random and unseen in training.")] = None,
     audit: Annotated[bool, typer.Option("--audit", help="Use the queue's audit labels instead of a file.")] = False,
     target_error: Annotated[float | None, TARGET_ERROR] = None,
+    none_label: NoneLabelOption = None,
+    sensitive: SensitiveOption = None,
     device: DeviceOption = "cpu",
     db: DbOption = None,
     queue: QueueOption = None,
@@ -39,36 +43,47 @@ def calibrate(
 ) -> None:
     """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change."""
     from affineur.classifier import Classifier
+    from affineur.evaluation.calibration import ReviewSettings
     from affineur.evaluation.held_out import read_labelled, recalibrate, source_of
     from affineur.evaluation.summary import summarise_calibration
 
     if bool(data) == audit:
         raise InputError("Give either --data FILE or --audit.")
     with Classifier(bundle, device) as classifier:
+        settings = ReviewSettings.of(classifier.calibration).changed(
+            classifier.labels, target_error=target_error, none_label=none_label, sensitive=sensitive
+        )
         if data:
-            examples = read_labelled(data, columns(text_column, pair_column, label_column), classifier.manifest)
+            asked = columns(text_column, pair_column, label_column)
+            examples = read_labelled(data, asked, classifier.manifest, settings.none_label)
             source = source_of(data, examples)
         else:
             from affineur.annotation.offline import open_queue
 
             classifier.task.require_head()
+            none_label = settings.none_label or DEFAULT_NONE_LABEL
+            settings = settings.changed(classifier.labels, none_label=none_label)
             with open_queue(db, queue, "read", classifier.bundle) as opened:
-                examples = _audit_labels(opened, classifier.labels)
+                examples = _audit_labels(opened, classifier.labels, none_label)
             source = None
-        updated = recalibrate(classifier, examples, target_error, source)
+        updated = recalibrate(classifier, examples, settings, source)
     print(summarise_calibration(updated.variant(device)))
     print(f"{bundle} is now version {updated.version}.")
 
 
-def _audit_labels(queue: "OfflineQueue", classes: list[str]) -> Examples:
-    """Return the audit labels under the model's own names, less the texts that it may have been trained on."""
+def _audit_labels(queue: "OfflineQueue", classes: list[str], none_label: str) -> Examples:
+    """Return the audit labels under the model's own names, less the texts that it may have been trained on.
+
+    A text that no label fits gets `none_label`.
+    """
     from affineur.evaluation.held_out import distinct
 
     label_list = queue.label_list()
     model_names = {label_list.current(name): name for name in classes}  # by their name in the queue today
     if len(model_names) < len(classes):
         raise InputError("Some of this model's labels have been merged in the queue. Run `affineur retrain` first.")
-    audit = distinct(queue.examples("audit"), excluded=queue.examples("active").texts)
+    model_names.setdefault(none_label, none_label)
+    audit = distinct(queue.examples("audit", none_label), excluded=queue.examples("active", none_label).texts)
     known = audit.subset([row for row, labels in enumerate(audit.labels) if model_names.keys() >= set(labels)])
     if unknown := len(audit.texts) - len(known.texts):
         left_out = plural(unknown, "audit label")

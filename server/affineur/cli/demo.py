@@ -7,7 +7,12 @@ from affineur.annotation.options import data_folder
 from affineur.cli.options import PortOption
 from affineur.types import DEFAULT_PORT, Text
 
-TEXTS = ["Mon colis devait arriver mardi, toujours rien.", "Merci de me rappeler."]  # a clear one, and one to review
+TEXTS = [
+    "Bonjour,\n\nMon colis devait arriver mardi, toujours rien.\n\nCordialement,\nMarie Lefèvre\n\n"
+    "Le 3 mars, la boutique a écrit :\n> Votre facture est disponible.",
+    "Quelle est la recette de la tarte tatin ?",
+]
+"""An e-mail that can be automated, and an off-topic text."""
 
 
 def demo(port: PortOption = DEFAULT_PORT) -> None:

@@ -7,9 +7,12 @@ import typer
 
 from affineur.cli.options import (
     TARGET_ERROR,
+    CleanOption,
     EncodingOption,
     LabelColumnOption,
+    NoneLabelOption,
     PairColumnOption,
+    SensitiveOption,
     TextColumnOption,
     columns,
 )
@@ -22,11 +25,16 @@ def export(
     data: Annotated[
         Path | None, typer.Option(help="Labelled texts unseen in training, to check and calibrate the bundle.")
     ] = None,
-    texts: Annotated[Path | None, typer.Option(help="Texts with or without labels, to fit int8 and the exits.")] = None,
+    texts: Annotated[
+        Path | None, typer.Option(help="The training texts: they show what is familiar, and fit int8 and the student.")
+    ] = None,
     labels: Annotated[str | None, typer.Option(help="The classes' names, in order, separated by commas.")] = None,
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp16 is for GPUs.")] = "auto",
-    exits: Annotated[bool, typer.Option(help="Let small models answer for easy texts, before the last layer.")] = True,
+    exits: Annotated[bool, typer.Option(help="Let a small model, the student, answer for easy texts.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
+    clean: CleanOption = True,
+    none_label: NoneLabelOption = None,
+    sensitive: SensitiveOption = None,
     portable: Annotated[
         bool, typer.Option("--portable", help="Write a plain `input_ids, attention_mask -> logits` model.onnx.")
     ] = False,
@@ -50,6 +58,9 @@ def export(
         precision=precision,
         exits=exits,
         target_error=target_error,
+        clean=clean,
+        none_label=none_label,
+        sensitive=sensitive or (),
         portable=portable,
         headless=no_head,
     )

@@ -31,6 +31,16 @@ TextColumnOption = Annotated[
 ]
 PairColumnOption = Annotated[str | None, typer.Option(help="The column of each pair's second text.")]
 LabelColumnOption = Annotated[str | None, typer.Option(help="The column of the labels.")]
+NoneLabelOption = Annotated[
+    str | None, typer.Option(help="The label that marks off-topic rows, which no label fits. It is remembered.")
+]
+SensitiveOption = Annotated[
+    list[str] | None,
+    typer.Option(help="A label that is never automated: any text that may have it is flagged. Repeat it for several."),
+]
+CleanOption = Annotated[
+    bool, typer.Option(help="Drop the markup, quoted history, signatures, footers and greetings of e-mails.")
+]
 TARGET_ERROR = typer.Option(
     min=0.001, max=0.5, help="At most this share of the texts that are not flagged are wrong, with 90% confidence."
 )

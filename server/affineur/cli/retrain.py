@@ -30,6 +30,7 @@ def retrain(
     seed: Annotated[int, typer.Option(min=0, help="As for `train`.")] = 0,
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="As for `export`.")] = "auto",
     exits: Annotated[bool, typer.Option(help="As for `export`.")] = True,
+    clean: Annotated[bool | None, typer.Option(help="As for `train`. Default: on, unless it was turned off.")] = None,
     db: DbOption = None,
     queue: QueueOption = None,
     device: DeviceOption = "cpu",
@@ -65,6 +66,7 @@ def retrain(
                 seed=seed,
                 precision=precision,
                 exits=exits,
+                clean=run.cleans_by_default(current) if clean is None else clean,
             )
             decision, new = run.retrain(store, opened, files, recipe, device, force=force)
     print(decision.explanation)

@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from affineur.cli.options import EncodingOption, LabelColumnOption, PairColumnOption, TextColumnOption, columns
+from affineur.cli.options import (
+    CleanOption,
+    EncodingOption,
+    LabelColumnOption,
+    NoneLabelOption,
+    PairColumnOption,
+    TextColumnOption,
+    columns,
+)
 from affineur.types import DEFAULT_BASE, Columns
 
 
@@ -18,6 +26,8 @@ def train(
     epochs: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 60 with --freeze.")] = None,
     multi_label: Annotated[bool, typer.Option("--multi-label", help="A text may have any number of labels.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the split, the order and the first weights.")] = 0,
+    clean: CleanOption = True,
+    none_label: NoneLabelOption = None,
     text_column: TextColumnOption = None,
     pair_column: PairColumnOption = None,
     label_column: LabelColumnOption = None,
@@ -31,7 +41,17 @@ def train(
     from affineur_export.checkpoint import history
     from affineur_export.training import train as training
 
-    best = training.train(examples, base, out, freeze=freeze, epochs=epochs, multi_label=multi_label, seed=seed)
+    best = training.train(
+        examples,
+        base,
+        out,
+        freeze=freeze,
+        epochs=epochs,
+        multi_label=multi_label,
+        seed=seed,
+        clean=clean,
+        none_label=none_label,
+    )
     print(f"Wrote {out}. It holds epoch {best.number}, the best: {best.accuracy:.1%} accuracy on the held-out rows.")
     print("To make a bundle of it, run:")
     held_out = str(out / history.HELD_OUT_FILE)

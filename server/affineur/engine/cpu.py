@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from affineur.engine.batch import Batch
+from affineur.engine.batch import Batch, Feeds
 from affineur.engine.cgroups import cpu_quotas
 
 PROVIDER = "CPUExecutionProvider"
@@ -32,7 +32,16 @@ class CpuGraph:
     def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
         """Return the graph's outputs by name, computed in this thread or, with `all_cores`, on every thread."""
         session = self._all_threads if all_cores else self._one_thread
-        return dict(zip(self.outputs, session.run(self.outputs, batch.feeds(self.inputs)), strict=True))
+        return self._run(session, batch.feeds(self.inputs))
+
+    def run_after(self, batch: Batch, earlier: Feeds) -> dict[str, Any]:
+        """Do as `run`, in this thread, for a graph that also reads some of the outputs of an `earlier` one."""
+        feeds = batch.feeds(name for name in self.inputs if name not in earlier)
+        feeds |= {name: earlier[name] for name in self.inputs if name in earlier}
+        return self._run(self._one_thread, feeds)
+
+    def _run(self, session: Any, feeds: Feeds) -> dict[str, Any]:
+        return dict(zip(self.outputs, session.run(self.outputs, feeds), strict=True))
 
 
 def available_threads() -> int:

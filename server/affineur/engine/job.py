@@ -61,6 +61,7 @@ class Job:
         self._logits = np.zeros((len(texts), model.classes), np.float32)
         self._answered_by = np.zeros(len(texts), np.intp)
         self._vectors: Floats | None = None
+        self._novelty = np.zeros((len(texts), 1), np.float32) if model.variant.novelty else None
 
     def expect(self, text_numbers: Ints) -> None:
         """Note that texts were cut into several segments. `text_numbers` gives the text of each segment."""
@@ -73,13 +74,15 @@ class Job:
     def add(self, text_numbers: Ints, outputs: Outputs) -> bool:
         """Take the answers to some segments, given the text of each. Return whether they were the last.
 
-        A text gets the mean of its segments' logits and vectors, and the deepest of their stages.
+        A text gets the mean of its segments' logits, vectors and novelty, and the deepest of their stages.
         """
         self._aggregate(self._logits, text_numbers, outputs.logits)
         if self._wants_vectors and outputs.vectors is not None:
             if self._vectors is None:
                 self._vectors = np.zeros((len(self.texts), outputs.vectors.shape[1]), np.float32)
             self._aggregate(self._vectors, text_numbers, outputs.vectors)
+        if self._novelty is not None and outputs.novelty is not None:
+            self._aggregate(self._novelty, text_numbers, outputs.novelty[:, None])
         if outputs.answered_by:
             self._answered_by[text_numbers] = np.maximum(self._answered_by[text_numbers], outputs.answered_by)
         self._missing -= len(text_numbers)
@@ -87,7 +90,7 @@ class Job:
 
     def finish(self) -> None:
         """Hand the scores to the caller, or an error if any is not finite."""
-        for values in (self._logits, self._vectors):
+        for values in (self._logits, self._vectors, self._novelty):
             if values is not None and not np.isfinite(values).all():
                 number = np.isfinite(values).all(1).argmin()
                 self.fail(InferenceError(f"The model's output for text {number} is not finite."))
@@ -101,6 +104,7 @@ class Job:
             layers=self._layers_by_stage[self._answered_by],
             truncated=self.truncated,
             vectors=self._vectors,
+            novelty=None if self._novelty is None else self._novelty[:, 0],
             adaptive=self.options.adaptive,
             timings=self.timings,
         )

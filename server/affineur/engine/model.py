@@ -28,10 +28,13 @@ class Outputs(NamedTuple):
     logits: Floats  # [segments, classes]
     answered_by: int  # a place among `Variant.answering_stages`
     vectors: Floats | None = None  # [segments, H]
+    novelty: Floats | None = None  # [segments]
 
-    def select(self, rows: Ints) -> "Outputs":
+    def select(self, rows: Ints | Flags) -> "Outputs":
         """Return the outputs of these segments."""
-        return Outputs(self.logits[rows], self.answered_by, None if self.vectors is None else self.vectors[rows])
+        vectors = None if self.vectors is None else self.vectors[rows]
+        novelty = None if self.novelty is None else self.novelty[rows]
+        return Outputs(self.logits[rows], self.answered_by, vectors, novelty)
 
 
 class Step(NamedTuple):
@@ -51,14 +54,14 @@ class _LoadedExit:
 
     def run(self, batch: Batch) -> Step:
         outputs = self.graph.run(batch)
-        confident = outputs["margins"] >= np.float64(self.settings.threshold)
-        leaving = confident & (batch.lengths <= self.settings.max_tokens)
+        answers = Outputs(outputs["logits"], self.place, novelty=outputs.get("novelty"))
+        leaving = self.settings.lets_leave(outputs["margins"], batch.lengths, answers.novelty)
         count = np.count_nonzero(leaving)
         if count == 0:
             return Step(batch)
         if count == len(batch):
-            return Step(None, Outputs(outputs["logits"], self.place))
-        return Step(batch.select(~leaving), Outputs(outputs["logits"][leaving], self.place), leaving)
+            return Step(None, answers)
+        return Step(batch.select(~leaving), answers.select(leaving), leaving)
 
 
 class Model:
@@ -88,6 +91,7 @@ class Model:
         else:
             self._load_on_cpu(bundle, threads)
         self._exits = [self._load_exit(bundle, stage.exit) if stage.exit else None for stage in self.variant.stages]
+        self._novelty = cpu.CpuGraph(bundle.path / self.variant.novelty) if self.variant.novelty else None
         if self.variant.probes:
             self._check_probes()
 
@@ -108,7 +112,8 @@ class Model:
         outputs = self.graphs[stage].run(step.rest, all_cores)
         if "next_hidden" not in outputs:
             logits = outputs.get("logits", np.empty((len(batch), 0), np.float32))
-            return Step(None, Outputs(logits, self.last_stage, outputs.get("vectors")))
+            novelty = self._novelty.run_after(step.rest, outputs)["novelty"] if self._novelty else None
+            return Step(None, Outputs(logits, self.last_stage, outputs.get("vectors"), novelty))
         rest = step.rest.with_hidden(outputs["next_hidden"])
         if exit_ and not exit_.reads_tokens:
             return exit_.run(rest)
@@ -124,11 +129,18 @@ class Model:
             rest = step.rest
             yield step
 
+    def last_outputs(self, batch: Batch) -> dict[str, Floats]:
+        """Run a batch at full depth on the calling thread alone, and return the last graph's outputs by name."""
+        *layers, last = self.graphs
+        for graph in layers:
+            batch = batch.with_hidden(graph.run(batch, False)["next_hidden"])
+        return last.run(batch, False)
+
     def probe(self) -> Floats:
         """Return the full-depth answers to the made-up texts: [probes, values]."""
         *_, last = self.steps(self.tokenizer.encode(PROBES).batch)
         assert last.outputs is not None
-        logits, _, vectors = last.outputs
+        logits, _, vectors, _ = last.outputs
         return logits if vectors is None else np.hstack([logits, vectors[:, :PROBE_DIMENSIONS]])
 
     def warm_up(self) -> None:

@@ -21,9 +21,8 @@ class ReviewPolicy:
     def __init__(self, task: Task, calibration: Calibration) -> None:
         self._task = task
         self._calibration = calibration
-        sensitive_labels = calibration.sensitive.labels if calibration.sensitive else []
-        self._sensitive_classes = [task.labels.index(label) for label in sensitive_labels]
-        self._none_classes = [number for number, label in enumerate(task.labels) if label == calibration.none_label]
+        self._sensitive_classes = task.classes_of(calibration.sensitive.labels if calibration.sensitive else [])
+        self._none_classes = task.classes_of([calibration.none_label])
 
     def reasons(self, scores: Scores, probabilities: Floats, margins: Floats) -> Flags:
         """Say which of `REASONS` hold for each text: [texts, reasons]. A text with any of them needs review."""
@@ -38,13 +37,8 @@ class ReviewPolicy:
         if self._calibration.sensitive:
             threshold = self._calibration.sensitive.thresholds.get(scores.depth, np.inf)
             sensitive[:] = self._answers_any(scores, self._sensitive_classes)
-            sensitive |= self.sensitive_probabilities(probabilities) >= threshold
+            sensitive |= probabilities[:, self._sensitive_classes].sum(1) >= threshold
         return reasons
-
-    def sensitive_probabilities(self, probabilities: Floats) -> Floats:
-        """Return each text's summed probability of the sensitive labels."""
-        summed: Floats = probabilities[:, self._sensitive_classes].sum(1)
-        return summed
 
     def _answers_any(self, scores: Scores, classes: list[int]) -> Flags:
         answered = self._task.indicators(self._task.decide(scores.logits))
@@ -54,8 +48,3 @@ class ReviewPolicy:
 def named(reasons: Flags) -> list[list[ReviewReason]]:
     """Turn what `ReviewPolicy.reasons` gives into a list of names for each text."""
     return [list(_COMBINATIONS[number]) for number in (reasons @ _PLACE_VALUES).tolist()]
-
-
-def holding(reason: ReviewReason, reasons: Flags) -> Flags:
-    """Say for which texts one reason holds, given what `ReviewPolicy.reasons` gives."""
-    return reasons[:, REASONS.index(reason)]

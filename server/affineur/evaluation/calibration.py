@@ -1,17 +1,22 @@
-"""Fitting a bundle's calibration: a temperature for each stage that answers, and a review threshold for each depth."""
+"""Fitting a bundle's calibration: a temperature for each stage that answers, and the thresholds of review."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from affineur.bundle import Calibration, Profile, StageId, Variant
-from affineur.console import plural
+from affineur.bundle import Calibration, Profile, Sensitive, StageId, Variant
+from affineur.console import listing, plural
 from affineur.engine.postprocess import Postprocessor
+from affineur.engine.review import ReviewPolicy
 from affineur.engine.scores import Scores
+from affineur.errors import InputError
+from affineur.files.labels import model_spellings
 from affineur.stats.calibration import fit_temperatures
 from affineur.stats.intervals import trials_needed
-from affineur.stats.thresholds import CONFIDENCE, Review, review_threshold
-from affineur.tasks import Task
+from affineur.stats.thresholds import CONFIDENCE, Review, novelty_threshold, review_threshold, sensitive_threshold
+from affineur.tasks import Task, on_topic
 from affineur.types import DEFAULT_TARGET_ERROR, DEPTHS, Depth, Ints
 
 MIN_ROWS = 30  # to fit a temperature at all
@@ -20,38 +25,121 @@ MIN_EXIT_ROWS = 200  # for an exit to have a temperature of its own
 StageTemperatures = dict[StageId, list[float]]
 
 
+@dataclass(frozen=True)
+class ReviewSettings:
+    """What the user asks of a calibration.
+
+    Attributes:
+        target_error: The share of the answers without `needs_review` that may be wrong.
+        none_label: The label that marks off-topic rows in labelled files.
+        sensitive: The labels that are never automated.
+    """
+
+    target_error: float = DEFAULT_TARGET_ERROR
+    none_label: str | None = None
+    sensitive: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, calibration: Calibration) -> Self:
+        """Return the settings that a calibration was fitted with."""
+        sensitive = tuple(calibration.sensitive.labels) if calibration.sensitive else ()
+        return cls(calibration.target_error, calibration.none_label, sensitive)
+
+    def changed(
+        self,
+        labels: Sequence[str],
+        *,
+        target_error: float | None = None,
+        none_label: str | None = None,
+        sensitive: Sequence[str] | None = None,
+    ) -> Self:
+        """Return the settings with those that are given replaced, and spelled as the model's `labels` are.
+
+        An empty name clears its setting. A sensitive label that the model lacks is an `InputError`.
+        """
+        none_label = self.none_label if none_label is None else none_label.strip()
+        sensitive = self.sensitive if sensitive is None else [label for label in sensitive if label]
+        spellings = model_spellings([*sensitive, none_label or ""], labels)
+        if unknown := [label for label in sensitive if label not in spellings]:
+            raise InputError(
+                f"--sensitive names {listing(unknown)}, which the model lacks. Its labels are {listing(labels)}."
+            )
+        return type(self)(
+            target_error=target_error or self.target_error,
+            none_label=spellings.get(none_label, none_label) if none_label else None,
+            sensitive=tuple(dict.fromkeys(spellings[label] for label in sensitive)),
+        )
+
+
 def calibrate(
-    task: Task, variant: Variant, scores: Mapping[Depth, Scores], truth: Ints, target_error: float
+    task: Task, variant: Variant, scores: Mapping[Depth, Scores], truth: Ints, settings: ReviewSettings
 ) -> Calibration:
     """Fit a calibration on labelled texts that were drawn at random, and that `variant` scored at both depths.
 
-    It takes at least `MIN_ROWS` texts.
+    It takes at least `MIN_ROWS` texts that are on topic. The others only count as errors, unless they are flagged.
     """
-    temperatures = stage_temperatures(task, list(variant.answering_stages), scores, truth)
+    relevant = on_topic(truth)
+    relevant_scores = {depth: all_rows[relevant] for depth, all_rows in scores.items()}
+    temperatures = stage_temperatures(task, list(variant.answering_stages), relevant_scores, truth[relevant])
     postprocessor = postprocessor_with(temperatures, task, variant)
+    calibration = Calibration(
+        temperatures=temperatures,
+        review=dict.fromkeys(DEPTHS, Review(threshold=0.0)),  # no text is ambiguous until the last step
+        novelty_threshold=_novelty_threshold(task, postprocessor, relevant_scores["full"], truth[relevant], settings),
+        none_label=settings.none_label,
+        sensitive=_sensitive(task, postprocessor, relevant_scores, settings.sensitive),
+        target_error=settings.target_error,
+        rows=len(truth),
+    )
     review = {}
     profiles = {}
     for depth in DEPTHS:
         probabilities, margins = postprocessor.calibrate(scores[depth])
+        set_aside = ReviewPolicy(task, calibration).reasons(scores[depth], probabilities, margins).any(1)
         wrong = ~task.correct(scores[depth].logits, truth)
-        review[depth] = review_threshold(margins, wrong, target_error)
+        review[depth] = review_threshold(margins[~set_aside], wrong[~set_aside], settings.target_error)
         label_counts = np.bincount(probabilities.argmax(1), minlength=len(task.labels))
-        flagged = int(review[depth].flags(margins).sum())
-        profiles[depth] = Profile.of(label_counts.tolist(), margins, flagged)
-    return Calibration(
-        temperatures=temperatures, review=review, target_error=target_error, rows=len(truth), profiles=profiles
-    )
+        flagged = set_aside | review[depth].flags(margins)
+        profiles[depth] = Profile.of(label_counts.tolist(), margins, int(flagged.sum()))
+    return calibration.model_copy(update={"review": review, "profiles": profiles})
 
 
-def uncalibrated(rows: int = 0, target_error: float = DEFAULT_TARGET_ERROR) -> Calibration:
+def _novelty_threshold(
+    task: Task, postprocessor: Postprocessor, scores: Scores, truth: Ints, settings: ReviewSettings
+) -> float | None:
+    """A false alarm only costs something on a text that its margin would automate, so find those first."""
+    if scores.novelty is None:
+        return None
+    _, margins = postprocessor.calibrate(scores)
+    by_margin_alone = review_threshold(margins, ~task.correct(scores.logits, truth), settings.target_error)
+    return novelty_threshold(scores.novelty, automated=~by_margin_alone.flags(margins))
+
+
+def _sensitive(
+    task: Task, postprocessor: Postprocessor, scores: Mapping[Depth, Scores], labels: Sequence[str]
+) -> Sensitive | None:
+    if not labels:
+        return None
+    thresholds = {}
+    for depth in DEPTHS:
+        probabilities, _ = postprocessor.calibrate(scores[depth])
+        thresholds[depth] = sensitive_threshold(probabilities[:, task.classes_of(labels)].sum(1))
+    return Sensitive(labels=list(labels), thresholds=thresholds)
+
+
+def uncalibrated(rows: int = 0, settings: ReviewSettings = ReviewSettings()) -> Calibration:
     """Return the calibration of a bundle that has only this many labelled texts. It flags every text for review."""
-    missing = max(MIN_ROWS, trials_needed(target_error, CONFIDENCE)) - rows
+    missing = max(MIN_ROWS, trials_needed(settings.target_error, CONFIDENCE)) - rows
     reason = (
         f"The bundle is not calibrated, which takes at least {plural(missing, 'more labelled text')}. "
         "Run: affineur calibrate BUNDLE --data FILE"
     )
-    review = dict.fromkeys(DEPTHS, Review(reason=reason, labels_missing=missing))
-    return Calibration(review=review, target_error=target_error)
+    return Calibration(
+        review=dict.fromkeys(DEPTHS, Review(reason=reason, labels_missing=missing)),
+        none_label=settings.none_label,
+        sensitive=Sensitive(labels=list(settings.sensitive)) if settings.sensitive else None,
+        target_error=settings.target_error,
+    )
 
 
 def postprocessor_with(temperatures: StageTemperatures, task: Task, variant: Variant) -> Postprocessor:

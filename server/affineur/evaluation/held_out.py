@@ -1,6 +1,6 @@
 """A bundle on labelled texts: fitting its calibration, and judging it on rows that did not fit it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,17 @@ from affineur.classifier import Classifier
 from affineur.engine.postprocess import Postprocessor
 from affineur.engine.scores import Scores
 from affineur.errors import ConflictError, InputError
-from affineur.evaluation.calibration import MIN_ROWS, calibrate, postprocessor_with, stage_temperatures, uncalibrated
+from affineur.evaluation.calibration import (
+    MIN_ROWS,
+    ReviewSettings,
+    calibrate,
+    postprocessor_with,
+    stage_temperatures,
+    uncalibrated,
+)
 from affineur.files import read_examples
-from affineur.tasks import Task, make_task
+from affineur.tasks import Task, make_task, on_topic
+from affineur.text.cleaning import cleaned
 from affineur.types import Columns, Depth, Examples, Flags, Floats, Ints, Text, duplicate_key
 
 FOLDS = 5
@@ -26,11 +34,11 @@ class Outcomes:
 
     Attributes:
         task: The bundle's task.
-        truth: The true labels, as `Task.encode` gives them.
+        truth: The true labels, as `Task.encode` gives them. Some texts may be off topic.
         scores: The model's raw outputs.
         probabilities: The calibrated probabilities.
         margins: The margins, as they are served.
-        flagged: Which texts need review, as they are served.
+        reasons: Why each text needs review, as it is served: [texts, reasons].
         learnt: Which texts trained the model.
         calibrating: Which texts fitted its calibration.
         cross_fitted: Whether the probabilities of all those come from temperatures that other texts fitted.
@@ -41,16 +49,25 @@ class Outcomes:
     scores: Scores
     probabilities: Floats
     margins: Floats
-    flagged: Flags
+    reasons: Flags
     learnt: Flags
     calibrating: Flags
     cross_fitted: bool
 
+    @property
+    def flagged(self) -> Flags:
+        """Which texts need review."""
+        return np.asarray(self.reasons.any(1))
 
-def read_labelled(path: Path, columns: Columns, manifest: Manifest) -> Examples:
-    """Read a file as the model's training file was read, with its labels in the model's spelling."""
+
+def read_labelled(path: Path, columns: Columns, manifest: Manifest, none_label: str | None = None) -> Examples:
+    """Read a file as the model's training file was read, with its labels in the model's spelling.
+
+    Its off-topic rows have `none_label`.
+    """
     multi_label = make_task(manifest.task, manifest.labels).multi_label
-    return read_examples(path, columns, labels=manifest.labels, multi_label=multi_label, remembered=manifest.columns)
+    labels = list(dict.fromkeys([*manifest.labels, none_label])) if none_label else manifest.labels
+    return read_examples(path, columns, labels=labels, multi_label=multi_label, remembered=manifest.columns)
 
 
 def source_of(path: Path, examples: Examples) -> Source | None:
@@ -58,11 +75,15 @@ def source_of(path: Path, examples: Examples) -> Source | None:
     return Source(path=str(path.resolve()), columns=examples.columns) if path.is_file() else None
 
 
-def distinct(examples: Examples, excluded: Iterable[Text] = ()) -> Examples:
-    """Keep the first copy of each text that is not `excluded`: a repeat is no new evidence."""
-    seen = set(map(duplicate_key, excluded))
+def distinct(examples: Examples, excluded: Iterable[Text] = (), cleaning: int = 0) -> Examples:
+    """Keep the first copy of each text that is not `excluded`: a repeat is no new evidence.
+
+    Texts are compared as this version of `cleaning` leaves them.
+    """
+    seen = {duplicate_key(cleaned(text, cleaning)) for text in excluded}
     rows = []
-    for row, key in enumerate(map(duplicate_key, examples.texts)):
+    for row, text in enumerate(examples.texts):
+        key = duplicate_key(cleaned(text, cleaning))
         if key not in seen:
             seen.add(key)
             rows.append(row)
@@ -74,42 +95,55 @@ def where(examples: Examples, kept: Flags) -> Examples:
     return examples.subset(np.flatnonzero(kept).tolist())
 
 
-def unseen(examples: Examples, learnt: TextSet) -> Examples:
+def among(learnt: TextSet, texts: Sequence[Text], cleaning: int) -> Flags:
+    """Say which texts are among those that a model learnt, as they came or once they are cleaned."""
+    return learnt.holds(texts) | learnt.holds(cleaned(text, cleaning) for text in texts)
+
+
+def unseen(examples: Examples, learnt: TextSet, cleaning: int = 0) -> Examples:
     """Keep the first copy of each text that did not train the model."""
-    return distinct(where(examples, ~learnt.holds(examples.texts)))
+    return distinct(where(examples, ~among(learnt, examples.texts, cleaning)), cleaning=cleaning)
 
 
 def calibration_for(
-    classifier: Classifier, examples: Examples, target_error: float, source: Source | None = None
+    classifier: Classifier, examples: Examples, settings: ReviewSettings, source: Source | None = None
 ) -> Calibration:
     """Fit a calibration on rows that were drawn at random, less their repeats and the model's training texts.
 
     With too few rows, it flags every text. `source` is stored with it, so that `retrain` finds the rows again.
     """
-    fitting = unseen(examples, classifier.manifest.provenance.learnt)
-    if len(fitting.texts) < MIN_ROWS:
-        calibration = uncalibrated(len(fitting.texts), target_error)
+    fitting = _unseen_by(classifier, examples)
+    truth = classifier.task.encode(fitting.labels, settings.none_label)
+    rows = int(on_topic(truth).sum())
+    if rows < MIN_ROWS:
+        calibration = uncalibrated(rows, settings)
     else:
-        truth = _truth(classifier, fitting)
         scores = _score_at_both_depths(classifier, fitting.texts)
-        calibration = calibrate(classifier.task, classifier.model.variant, scores, truth, target_error)
+        calibration = calibrate(classifier.task, classifier.model.variant, scores, truth, settings)
     return calibration.model_copy(update={"texts": TextSet.of(fitting.texts), "source": source})
 
 
 def recalibrate(
-    classifier: Classifier, examples: Examples, target_error: float | None = None, source: Source | None = None
+    classifier: Classifier, examples: Examples, settings: ReviewSettings | None = None, source: Source | None = None
 ) -> Bundle:
     """Replace the calibration of the classifier's bundle on disk, and return the new bundle.
 
-    Without a `target_error`, the bundle keeps its own. Too few rows are an `InputError`.
+    Without `settings`, the bundle keeps its own. Too few rows are an `InputError`.
     """
-    rows = len(unseen(examples, classifier.manifest.provenance.learnt).texts)
+    classifier.task.require_head()
+    settings = settings or ReviewSettings.of(classifier.calibration)
+    if classifier.manifest.format == 1 and (settings.sensitive or settings.none_label in classifier.labels):
+        raise InputError(
+            f"{classifier.bundle.path} has format 1, which cannot keep a label from being automated. "
+            "Export it again, with the same options."
+        )
+    rows = len(_unseen_by(classifier, examples).on_topic(settings.none_label).texts)
     if rows < MIN_ROWS:
         raise InputError(
-            f"Calibration needs at least {MIN_ROWS} different labelled texts that did not train the model, and there "
-            f"{'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
+            f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic and did not train the "
+            f"model, and there {'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
         )
-    calibration = calibration_for(classifier, examples, target_error or classifier.calibration.target_error, source)
+    calibration = calibration_for(classifier, examples, settings, source)
     variant = classifier.model.variant.model_copy(update={"calibration": calibration})
     bundle = classifier.bundle.with_variant(variant)
     if read_manifest(bundle.path) != classifier.manifest:
@@ -126,10 +160,17 @@ def calibrated_on(calibration: Calibration, texts: list[Text]) -> Flags:
     return calibration.texts.holds(texts)
 
 
-def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptive") -> Outcomes:
-    """Classify labelled texts as they are served. Those that calibrated the bundle get cross-fitted probabilities."""
+def outcomes(
+    classifier: Classifier, examples: Examples, depth: Depth = "adaptive", none_label: str | None = None
+) -> Outcomes:
+    """Classify labelled texts as they are served. Those that calibrated the bundle get cross-fitted probabilities.
+
+    Off-topic texts have `none_label`, which by default is the bundle's.
+    """
+    classifier.task.require_head()
     texts = examples.texts
-    truth = _truth(classifier, examples)
+    truth = classifier.task.encode(examples.labels, none_label or classifier.calibration.none_label)
+    learnt = among(classifier.manifest.provenance.learnt, texts, classifier.manifest.cleaning)
     calibrating = calibrated_on(classifier.calibration, texts) & classifier.calibrated
     if calibrating.any():
         scores = _score_at_both_depths(classifier, texts)
@@ -138,7 +179,7 @@ def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptiv
     probabilities, margins = classifier.postprocessor.calibrate(scores[depth])
     reasons = classifier.postprocessor.review.reasons(scores[depth], probabilities, margins)
     cross_fitted = np.zeros(len(texts), bool)
-    for rows, postprocessor in _folds(classifier, scores, truth, calibrating):
+    for rows, postprocessor in _folds(classifier, scores, truth, calibrating, may_fit=~learnt & on_topic(truth)):
         probabilities[rows], _ = postprocessor.calibrate(scores[depth][rows])
         cross_fitted |= rows
     return Outcomes(
@@ -147,15 +188,15 @@ def outcomes(classifier: Classifier, examples: Examples, depth: Depth = "adaptiv
         scores=scores[depth],
         probabilities=probabilities,
         margins=margins,
-        flagged=np.asarray(reasons.any(1)),
-        learnt=classifier.bundle.has_learnt(texts),
+        reasons=reasons,
+        learnt=learnt,
         calibrating=calibrating,
         cross_fitted=bool(calibrating.any() and cross_fitted[calibrating].all()),
     )
 
 
 def _folds(
-    classifier: Classifier, scores: dict[Depth, Scores], truth: Ints, calibrating: Flags
+    classifier: Classifier, scores: dict[Depth, Scores], truth: Ints, calibrating: Flags, may_fit: Flags
 ) -> Iterator[tuple[Flags, Postprocessor]]:
     """Yield the calibrating rows of each fold, with a postprocessor whose temperatures the other folds fitted."""
     if not calibrating.any():
@@ -165,7 +206,7 @@ def _folds(
     digests = np.array([folded_digest(text) for text in texts], np.uint64)
     folds = digests % FOLDS  # the copies of a text share a fold
     _, first_copies = np.unique(digests, return_index=True)
-    usable = np.intersect1d(first_copies, np.flatnonzero(~classifier.bundle.has_learnt(texts)))
+    usable = np.intersect1d(first_copies, np.flatnonzero(may_fit))
     for fold in np.unique(folds[calibrating]):
         fitting = usable[folds[usable] != fold]
         if len(fitting) < MIN_ROWS:
@@ -182,6 +223,5 @@ def _score_at_both_depths(classifier: Classifier, texts: list[Text]) -> dict[Dep
     return {"full": full, "adaptive": adaptive}
 
 
-def _truth(classifier: Classifier, examples: Examples) -> Ints:
-    classifier.task.require_head()
-    return classifier.task.encode(examples.labels)
+def _unseen_by(classifier: Classifier, examples: Examples) -> Examples:
+    return unseen(examples, classifier.manifest.provenance.learnt, classifier.manifest.cleaning)

@@ -1,16 +1,23 @@
 """How good a bundle's answers are: pure functions on arrays."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from affineur.engine.review import REASONS
+from affineur.errors import InputError
+from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import Outcomes
-from affineur.stats.intervals import interval
-from affineur.types import Flags, Floats
+from affineur.stats.intervals import auroc, interval, trials_needed
+from affineur.stats.thresholds import SENSITIVE_MISSED
+from affineur.tasks import on_topic
+from affineur.types import Flags, Floats, ReviewReason
 
 BINS = 15
 CURVE_POINTS = 100
+SENSITIVE_ROWS = trials_needed(SENSITIVE_MISSED, 0.975)  # the upper end of a 95 % interval
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,38 @@ class Automation:
 
 
 @dataclass(frozen=True)
+class Missed:
+    """Texts that should all be flagged: how many there are, and the share of them that are not."""
+
+    rows: int
+    share: float | None  # None if there is no such text
+    interval: tuple[float, float] | None  # 95 %
+
+
+@dataclass(frozen=True)
+class OffTopic:
+    """How the off-topic texts fare. The AUROCs say how well each score alone tells them from the other texts."""
+
+    unflagged: Missed
+    novelty_auroc: float | None  # None if the bundle has no novelty score
+    margin_auroc: float
+
+
+@dataclass(frozen=True)
+class SensitiveFigures:
+    """How the texts with a sensitive label fare."""
+
+    labels: list[str]
+    unflagged: Missed
+    enough_rows: bool  # whether there are so many that, with none missed, the interval would end under the aim
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """Every figure of `affineur evaluate`, under its name in `--json`. docs/calibration.md explains each."""
+    """Every figure of `affineur evaluate`, under its name in `--json`. docs/calibration.md explains each.
+
+    Off-topic rows count in `rows`, in the figures on review, and in no other.
+    """
 
     rows: int
     training_rows: int  # whose texts trained the model
@@ -69,6 +106,9 @@ class Evaluation:
     brier: float
     mean_layers: float
     automation: Automation
+    review_reasons: dict[ReviewReason, float]  # the share of the texts for which each holds
+    off_topic: OffTopic | None
+    sensitive: SensitiveFigures | None
     per_class: dict[str, ClassFigures]
     confusions: list[Confusion]
     reliability: list[Bin]
@@ -76,21 +116,27 @@ class Evaluation:
     error_by_share: list[tuple[float, float]]  # (share handled automatically, its error), from the widest margin
 
 
-def assess(outcomes: Outcomes, target_error: float) -> Evaluation:
-    """Compute every figure. `target_error` is only reported, beside the error that was measured.
+def assess(outcomes: Outcomes, settings: ReviewSettings) -> Evaluation:
+    """Compute every figure. The target error of `settings` is only reported, beside the error that was measured.
 
     In a multi-label task a row is right when all its labels are, and calibration is judged label by label.
     """
     task = outcomes.task
-    truth = outcomes.truth
-    probabilities = outcomes.probabilities
-    logits = outcomes.scores.logits
+    relevant = on_topic(outcomes.truth)
+    if not relevant.any():
+        raise InputError("Every row is off topic. Add rows with the model's labels, to compare them with.")
+    truth = outcomes.truth[relevant]
+    probabilities = outcomes.probabilities[relevant]
+    logits = outcomes.scores.logits[relevant]
+    unseen = ~outcomes.learnt[relevant]
     rows = len(truth)
-    right = task.correct(logits, truth)
+    all_right = task.correct(outcomes.scores.logits, outcomes.truth)  # an off-topic text's answer never is
+    right = all_right[relevant]
     actual = task.indicators(truth)
     predicted = task.indicators(task.decide(logits))
     uncalibrated_bins = reliability(*task.forecasts(task.probabilities(logits), truth))
     calibrated_bins = reliability(*task.forecasts(probabilities, truth))
+    by_margin = ~outcomes.reasons[:, np.isin(REASONS, ["unfamiliar", "sensitive"])].any(1)  # their margin decides
     likelihoods = task.likelihoods(probabilities, truth)
     per_class = {
         label: _class_figures(actual[:, number], predicted[:, number])
@@ -98,25 +144,28 @@ def assess(outcomes: Outcomes, target_error: float) -> Evaluation:
         if actual[:, number].any() or predicted[:, number].any()
     }
     return Evaluation(
-        rows=rows,
+        rows=len(relevant),
         training_rows=int(outcomes.learnt.sum()),
         calibration_rows=int(outcomes.calibrating.sum()),
         cross_fitted=outcomes.cross_fitted,
         accuracy=float(right.mean()),
         accuracy_interval=interval(int(right.sum()), rows),
-        accuracy_unseen=None if outcomes.learnt.all() else float(right[~outcomes.learnt].mean()),
+        accuracy_unseen=float(right[unseen].mean()) if unseen.any() else None,
         macro_f1=sum(figures.f1 for figures in per_class.values()) / max(len(per_class), 1),
         ece=calibration_error(calibrated_bins),
         ece_uncalibrated=calibration_error(uncalibrated_bins),
         nll=float(-np.log(np.maximum(likelihoods, 1e-300)).sum() / rows),
         brier=float(((probabilities - actual) ** 2).sum() / rows),
         mean_layers=float(outcomes.scores.layers.mean()),
-        automation=_automation(right[~outcomes.flagged], rows, target_error),
+        automation=_automation(all_right[~outcomes.flagged], len(relevant), settings.target_error),
+        review_reasons=dict(zip(REASONS, outcomes.reasons.mean(0).tolist(), strict=True)),
+        off_topic=None if relevant.all() else _off_topic(outcomes, relevant),
+        sensitive=_sensitive(outcomes, settings.sensitive) if settings.sensitive else None,
         per_class=per_class,
         confusions=_confusions(np.array(task.labels), actual[~right], predicted[~right]),
         reliability=calibrated_bins,
         reliability_uncalibrated=uncalibrated_bins,
-        error_by_share=_error_by_share(outcomes.margins, right),
+        error_by_share=_error_by_share(outcomes.margins[by_margin], all_right[by_margin], len(relevant)),
     )
 
 
@@ -159,6 +208,29 @@ def _automation(right: Flags, rows: int, target_error: float) -> Automation:
     )
 
 
+def _missed(flagged: Flags) -> Missed:
+    if not len(flagged):
+        return Missed(rows=0, share=None, interval=None)
+    missed = int((~flagged).sum())
+    return Missed(rows=len(flagged), share=missed / len(flagged), interval=interval(missed, len(flagged)))
+
+
+def _off_topic(outcomes: Outcomes, relevant: Flags) -> OffTopic:
+    novelty = outcomes.scores.novelty
+    return OffTopic(
+        unflagged=_missed(outcomes.flagged[~relevant]),
+        novelty_auroc=None if novelty is None else auroc(novelty[~relevant], novelty[relevant]),
+        margin_auroc=auroc(outcomes.margins[relevant], outcomes.margins[~relevant]),
+    )
+
+
+def _sensitive(outcomes: Outcomes, labels: Sequence[str]) -> SensitiveFigures:
+    task = outcomes.task
+    is_sensitive = task.indicators(outcomes.truth)[:, task.classes_of(labels)].any(1)
+    unflagged = _missed(outcomes.flagged[is_sensitive])
+    return SensitiveFigures(list(labels), unflagged, enough_rows=unflagged.rows >= SENSITIVE_ROWS)
+
+
 def _confusions(labels: np.ndarray, actual: Flags, predicted: Flags) -> list[Confusion]:
     true_names = [" + ".join(labels[flags]) for flags in actual]
     predicted_names = [" + ".join(labels[flags]) for flags in predicted]
@@ -166,9 +238,9 @@ def _confusions(labels: np.ndarray, actual: Flags, predicted: Flags) -> list[Con
     return [Confusion(truth, guess, count) for (truth, guess), count in pairs.most_common()]
 
 
-def _error_by_share(margins: Floats, right: Flags) -> list[tuple[float, float]]:
+def _error_by_share(margins: Floats, right: Flags, rows: int) -> list[tuple[float, float]]:
     widest_first = np.argsort(-margins, kind="stable")
     mistakes = (~right[widest_first]).cumsum()
     steps = np.linspace(0, len(right), CURVE_POINTS + 1)[1:]
     counts = np.unique(np.ceil(steps).astype(int))
-    return [(float(count / len(right)), float(mistakes[count - 1] / count)) for count in counts]
+    return [(float(count / rows), float(mistakes[count - 1] / count)) for count in counts if count]

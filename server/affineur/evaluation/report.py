@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from affineur.console import plural
 from affineur.evaluation.html import page, section, table
-from affineur.evaluation.metrics import Bin, Evaluation
+from affineur.evaluation.metrics import SENSITIVE_ROWS, Bin, Evaluation, Missed, OffTopic, SensitiveFigures
+from affineur.stats.thresholds import SENSITIVE_MISSED
 
 CONFUSIONS_SHOWN = 25
 SIDE = 300  # of a plot's square, in pixels
@@ -38,7 +39,34 @@ def headline(evaluation: Evaluation) -> dict[str, str]:
         figures["Error among those"] = (
             f"{automation.error:.2%} (95% interval: {low:.1%} to {high:.1%}; target {automation.target_error:.1%})"
         )
+    if reasons := [f"{reason} {share:.1%}" for reason, share in evaluation.review_reasons.items() if share]:
+        figures["Flagged as"] = ", ".join(reasons)
+    if evaluation.off_topic:
+        figures |= _off_topic(evaluation.off_topic)
+    if evaluation.sensitive:
+        figures["Sensitive texts missed"] = _sensitive(evaluation.sensitive)
     return figures
+
+
+def _missed(missed: Missed) -> str:
+    if missed.interval is None:
+        return "the file has none"
+    low, high = missed.interval
+    return f"{missed.share:.1%} of {missed.rows:,} (95% interval: {low:.1%} to {high:.1%})"
+
+
+def _off_topic(figures: OffTopic) -> dict[str, str]:
+    by_margin = f"{figures.margin_auroc:.3f} by the margin"
+    by_novelty = "" if figures.novelty_auroc is None else f"{figures.novelty_auroc:.3f} by the novelty, "
+    return {"Off-topic texts missed": _missed(figures.unflagged), "Off-topic AUROC": by_novelty + by_margin}
+
+
+def _sensitive(figures: SensitiveFigures) -> str:
+    if figures.enough_rows:
+        return _missed(figures.unflagged)
+    return (
+        f"{_missed(figures.unflagged)}; too few to show {SENSITIVE_MISSED:.0%}, which takes at least {SENSITIVE_ROWS}"
+    )
 
 
 def _overlap(evaluation: Evaluation) -> dict[str, str]:
@@ -74,8 +102,8 @@ def render(evaluation: Evaluation, title: str) -> str:
         ),
         section(
             "Error against the share handled automatically",
-            "Texts are taken from the widest margin down. The dashed line is the target, "
-            "and the dot is where the bundle's review threshold stands.",
+            "Texts are taken from the widest margin down, less the unfamiliar and the sensitive ones. "
+            "The dashed line is the target, and the dot is where the bundle's review threshold stands.",
             _automation_plot(evaluation),
         ),
         section(

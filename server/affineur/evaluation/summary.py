@@ -1,7 +1,7 @@
 """A bundle's checks and calibration, in words."""
 
 from affineur.bundle import Bundle, Variant
-from affineur.console import plural
+from affineur.console import listing, plural
 from affineur.stats.thresholds import CONFIDENCE
 
 
@@ -36,6 +36,13 @@ def summarise_calibration(variant: Variant) -> str:
         noun = "temperature" if len(full_depth) == 1 else "temperatures"
         values = ", ".join(f"{value:.2f}" for value in full_depth)
         lines.append(f"Calibrated on {plural(calibration.rows, 'text')}: {noun} {values}.")
+    if calibration.novelty_threshold is not None:
+        lines.append("Texts that are unlike the training texts are flagged as unfamiliar.")
+    if sensitive := calibration.sensitive:
+        line = f"Never automated: {listing(sensitive.labels)}."
+        if threshold := sensitive.thresholds.get("adaptive"):
+            line += f" Nor is a text with a probability of {threshold:.1%} or more of being sensitive."
+        lines.append(line)
     review = calibration.review["adaptive"]
     if review.threshold is None:
         lines.append(f"Every text will be flagged for review. {review.reason}")

@@ -76,6 +76,14 @@ def wilcoxon(ours: Floats, theirs: Floats) -> float:
     return float(stats.wilcoxon(differences, method="exact" if len(differences) <= 50 else "auto").pvalue)
 
 
+def auroc(positives: Floats, negatives: Floats) -> float:
+    """Return how often a positive scores higher than a negative, with ties counting half: the area under the ROC."""
+    ascending = np.sort(negatives)
+    below = ascending.searchsorted(positives, "left")
+    not_above = ascending.searchsorted(positives, "right")
+    return float((below + not_above).mean() / (2 * len(negatives)))
+
+
 def paired_lower_bound(wins: int, losses: int, trials: int, confidence: float) -> float:
     """Return a one-sided lower bound on our accuracy minus another model's, on the same `trials` texts.
 

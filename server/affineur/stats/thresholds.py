@@ -1,4 +1,4 @@
-"""The review threshold: the margin above which few enough answers are wrong."""
+"""The thresholds of review: on the margin, on the novelty, and on the probability of the sensitive labels."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +12,9 @@ from affineur.types import Flags, Floats, Ints
 CONFIDENCE = 0.9
 SEARCH_STARTS = (0.1, 0.3, 0.6)  # shares of the rows, taken from the widest margin
 RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
+FALSE_ALARMS = 0.04  # the share of all on-topic texts that would be automated, but for being found unfamiliar
+SENSITIVE_MISSED = 0.02  # the share of the sensitive texts that may go unflagged
+SENSITIVE_RANGE = (0.005, 0.05)  # with no floor, a label that is absent from the sample would flag nearly every text
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,30 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
     if threshold is None:
         return _uncertified(mistakes, [int(with_ties[start - 1]) for start in starts], target_error)
     return Review(threshold=threshold)
+
+
+def novelty_threshold(novelty: Floats, automated: Flags) -> float:
+    """Return the novelty above which `FALSE_ALARMS` of on-topic texts lose their automation, on average.
+
+    `automated` says which of these texts need no review otherwise. The threshold is a conformal quantile of theirs.
+    """
+    if not automated.any():
+        automated = np.ones_like(automated)
+    descending = np.sort(novelty[automated])[::-1]
+    rank = int(FALSE_ALARMS * (len(novelty) + 1))
+    return float(descending[np.clip(rank, 1, len(descending)) - 1])
+
+
+def sensitive_threshold(probabilities: Floats) -> float:
+    """Return the probability under which lie `SENSITIVE_MISSED` of the sensitive texts, given each text's probability.
+
+    Calibrated probabilities add up to the number of sensitive texts that can be expected. So every text counts here,
+    where the sensitive ones alone would be too few to show their lowest 2 %.
+    """
+    ascending = np.sort(probabilities)
+    expected = ascending.cumsum()
+    threshold = ascending[expected.searchsorted(SENSITIVE_MISSED * expected[-1])]
+    return float(np.clip(threshold, *SENSITIVE_RANGE))
 
 
 def _uncertified(mistakes: Ints, starts: list[int], target_error: float) -> Review:

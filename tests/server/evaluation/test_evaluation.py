@@ -11,12 +11,15 @@ from affineur import Classifier
 from affineur.bundle import read_bundle, write_manifest
 from affineur.cli import app
 from affineur.errors import ConflictError, InputError
+from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
 from affineur.evaluation.metrics import assess, calibration_error, reliability
 from affineur.evaluation.report import headline, render
 from affineur.tasks import SingleLabel
 from affineur.types import Columns, Examples
 from tests import support
+
+SETTINGS = ReviewSettings(target_error=0.15)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +30,7 @@ def examples(classifier, unseen):
 def test_figures_match_scikit_learn_and_the_served_results(classifier, examples):
     part = examples.subset(range(300))
     found, results = outcomes(classifier, part), classifier.classify(part.texts)
-    evaluation, predicted = assess(found, 0.15), [classifier.labels.index(result.label) for result in results]
+    evaluation, predicted = assess(found, SETTINGS), [classifier.labels.index(result.label) for result in results]
     assert evaluation.accuracy == pytest.approx(metrics.accuracy_score(found.truth, predicted))
     assert evaluation.macro_f1 == pytest.approx(metrics.f1_score(found.truth, predicted, average="macro"))
     assert evaluation.nll == pytest.approx(metrics.log_loss(found.truth, found.probabilities))
@@ -47,7 +50,7 @@ def test_rows_that_calibrated_are_found_one_by_one_and_flagged_as_served(first, 
     fresh = Examples([f"{text} Merci." for text in examples.texts[:20]], examples.labels[:20], Columns())
     both = Examples(part.texts + fresh.texts, part.labels + fresh.labels, Columns())
     found, results = outcomes(classifier, both), classifier.classify(both.texts)
-    evaluation = assess(found, 0.15)
+    evaluation = assess(found, SETTINGS)
     assert (evaluation.cross_fitted, evaluation.calibration_rows) == (True, 503 - first)
     assert found.flagged.tolist() == [result.needs_review for result in results]
     as_served = np.isclose(found.probabilities.max(1), [result.probability for result in results], rtol=1e-7, atol=0)
@@ -58,16 +61,16 @@ def test_too_few_rows_to_cross_fit_keep_the_served_probabilities(classifier, exa
     found, results = outcomes(classifier, examples.subset(range(20))), classifier.classify(examples.texts[:20])
     assert not found.cross_fitted
     assert found.probabilities.max(1) == pytest.approx([result.probability for result in results])
-    remark = headline(assess(found, 0.15))["Seen in calibration"]
+    remark = headline(assess(found, SETTINGS))["Seen in calibration"]
     assert remark == "20 texts, so the error without review is optimistic, as are the probabilities"
 
 
 def test_training_rows_are_counted_apart_and_never_calibrate(classifier, checkpoint, examples):
     learnt = read_labelled(checkpoint / "train.jsonl", Columns(), classifier.manifest)
     both = Examples(learnt.texts + examples.texts, learnt.labels + examples.labels, Columns())
-    evaluation = assess(outcomes(classifier, both), 0.15)
+    evaluation = assess(outcomes(classifier, both), SETTINGS)
     assert evaluation.training_rows == len(learnt.texts)
-    assert evaluation.accuracy_unseen == assess(outcomes(classifier, examples), 0.15).accuracy
+    assert evaluation.accuracy_unseen == assess(outcomes(classifier, examples), SETTINGS).accuracy
     with pytest.raises(InputError, match="did not train the model, and there are 0"):
         recalibrate(classifier, learnt)
 
@@ -76,14 +79,14 @@ def test_multi_label_rows_are_right_when_all_their_labels_are(multi_label_bundle
     with Classifier(multi_label_bundle) as classifier:
         said = [tuple(result.labels) for result in classifier.classify(support.texts(40))]
         truth = said[:30] + [tuple({*labels} ^ {"a"}) for labels in said[30:]]
-        evaluation = assess(outcomes(classifier, Examples(support.texts(40), truth, Columns())), 0.05)
+        evaluation = assess(outcomes(classifier, Examples(support.texts(40), truth, Columns())), SETTINGS)
     assert evaluation.accuracy == 0.75
 
 
 def test_the_report_is_self_contained_and_labels_stay_text(classifier, examples):
     found = outcomes(classifier, examples)
     task = SingleLabel([f"<script>{label}" for label in classifier.labels])
-    page = render(assess(replace(found, task=task), 0.15), "<b>")
+    page = render(assess(replace(found, task=task), SETTINGS), "<b>")
     assert page.count("<svg") == 3
     assert "&lt;script&gt;livraison" in page
     assert not any(markup in page for markup in ("<script", "<b>", "http", "src="))

@@ -1,0 +1,39 @@
+"""The student's ONNX graph and its PyTorch model are the same function."""
+
+import numpy as np
+import torch
+
+from affineur.engine.cpu import CpuGraph
+from affineur_export.distill.dataset import distillation_set
+from affineur_export.distill.student import distill
+from affineur_export.novelty.score import Rarity
+from tests import support
+
+VOCABULARY = len(support.tiny_tokenizer())
+
+
+def small_set(classifier, dressed):
+    rarity = Rarity.fit(classifier.model.tokenizer.encode(support.texts(900)).batch, VOCABULARY)
+    return rarity, distillation_set(classifier, support.texts(20), extra_words=["mot"], rarity=rarity, dressed=dressed)
+
+
+def test_the_graph_computes_what_the_student_learnt(classifier, tmp_path):
+    rarity, data = small_set(classifier, dressed=False)
+    student = distill(data, np.random.default_rng(0).normal(size=(VOCABULARY, 64)).astype(np.float32))
+    student.write(tmp_path / "student.onnx", rarity)
+    served = CpuGraph(tmp_path / "student.onnx").run(data.batch)
+    with torch.no_grad():
+        logits, novelty = student(data.batch)
+    best = logits.softmax(1).topk(2).values
+    np.testing.assert_allclose(served["logits"], logits, atol=0.02)
+    np.testing.assert_allclose(served["margins"], best[:, 0] - best[:, 1], atol=0.02)
+    np.testing.assert_allclose(served["novelty"], novelty.numpy() + rarity.of(data.batch), atol=0.02)
+
+
+def test_a_dressed_copy_gets_the_answer_of_its_bare_text(classifier):
+    _, data = small_set(classifier, dressed=True)
+    bare, dressed = slice(0, 14), slice(140, None)
+    assert len(data.batch) == 154
+    assert data.batch.lengths[dressed].sum() > 1.5 * data.batch.lengths[bare].sum()
+    np.testing.assert_array_equal(data.logits[dressed], data.logits[bare])
+    assert data.max_tokens == data.batch.lengths[:140].max()
