@@ -10,10 +10,12 @@ import pytest
 
 from affineur import Classifier
 from affineur.bundle import read_bundle
+from affineur.errors import InputError
 from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
 from affineur.types import Columns
 from tests import queues, support
+from tests.mail import as_mail
 
 ROUNDING = 0.01  # another CPU may round int8 differently
 COUNTS = ("queue", "model", "labels", "pending", "labelled", "none_of_these", "by_origin", "by_label", "by_annotator")
@@ -59,6 +61,15 @@ def test_a_bundle_keeps_its_version_and_its_answers(depth, released, expected):
         for field in ("label", "needs_review", "truncated", "layers"):
             assert getattr(result, field) == old[field]
         assert (result.probability, result.margin) == pytest.approx((old["probability"], old["margin"]), abs=ROUNDING)
+
+
+def test_a_bundle_cleans_nothing_and_refuses_what_its_release_would_ignore(released, unseen):
+    with Classifier(released / "bundle") as classifier:
+        bare, dressed = classifier.classify(["Mon colis est perdu.", as_mail("Mon colis est perdu.")], "full")
+        assert bare.probability != pytest.approx(dressed.probability, abs=1e-3)
+        examples = read_labelled(unseen, Columns(), classifier.manifest)
+        with pytest.raises(InputError, match="has format 1"):
+            recalibrate(classifier, examples, ReviewSettings(sensitive=("livraison",)))
 
 
 def test_a_bundle_knows_its_calibration_file_and_can_be_calibrated_again(released, unseen, expected):

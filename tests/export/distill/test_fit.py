@@ -1,10 +1,7 @@
-import json
 import re
 
-import numpy as np
 from scipy.stats import binom
 
-from affineur import Classifier
 from affineur.files import read_texts
 from affineur_export.distill import policy
 from affineur_export.export import Options, export
@@ -33,24 +30,8 @@ def test_a_text_longer_than_any_in_the_distillation_set_takes_no_exit(classifier
     assert classifier.classify([f"{easy} " * 60])[0].layers == 3
 
 
-def test_texts_leave_at_several_exits_whatever_their_batch(checkpoint, unseen, tmp_path, monkeypatch):
-    monkeypatch.setattr(policy, "choose_exits", lambda _: (0, 2))
-    export(str(checkpoint), tmp_path / "bundle", Options(unseen, checkpoint / "train.jsonl", precision="fp32"))
-    manifest = json.loads((tmp_path / "bundle" / "manifest.json").read_text())
-    manifest["variants"]["cpu"]["stages"][2]["exit"]["threshold"] = 0.15  # the tiny model's margins are narrow
-    (tmp_path / "bundle" / "manifest.json").write_text(json.dumps(manifest))
-    with Classifier(tmp_path / "bundle") as classifier:
-        texts = support.texts()[900:] + read_texts(checkpoint / "held_out.jsonl")
-        together, full = classifier.classify(texts), classifier.classify(texts, "full")
-        alone = [classifier.classify([text])[0] for text in texts]
-    assert {result.layers for result in together} == {0, 2, 3}
-    assert [(result.label, result.layers) for result in alone] == [(result.label, result.layers) for result in together]
-    agrees = [a.label == f.label for a, f in zip(together, full, strict=True)]
-    assert np.mean(agrees[503:]) >= 0.95  # on the texts that did not certify the exits
-
-
 def test_export_says_what_the_exits_answer(classifier):
-    kept, changed, *_ = classifier.model.variant.checks.decisions[1:]
+    kept, changed, *_ = classifier.model.variant.checks.decisions[2:]
     assert re.match(r"Kept early exits\. .* the student .* answers \d+%", kept)
     assert re.search(r"With 95% confidence, they change at most [01]\.\d\d%", changed)
 

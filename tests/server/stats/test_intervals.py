@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
+from sklearn.metrics import roc_auc_score
 
 from affineur.stats.intervals import (
+    auroc,
     binomial_tail,
     interval,
     mean_interval,
@@ -43,3 +45,10 @@ def test_signed_ranks_are_two_sided_and_leave_equal_pairs_out():
     ours, theirs = np.array([1.0, 2, 3, 4, 5, 6, 0]), np.zeros(7)
     assert wilcoxon(ours, theirs) == wilcoxon(theirs, ours) == pytest.approx(2 / 2**6)
     assert wilcoxon(np.full(9, 0.1 + 0.2), np.full(9, 0.3)) == 1
+
+
+def test_auroc_is_scikit_learns_with_ties():
+    rng = np.random.default_rng(0)
+    positives, negatives = rng.integers(2, 9, 50).astype(float), rng.integers(0, 6, 80).astype(float)
+    expected = roc_auc_score([1] * 50 + [0] * 80, np.concatenate([positives, negatives]))
+    assert auroc(positives, negatives) == pytest.approx(expected)

@@ -1,6 +1,13 @@
 import numpy as np
+import pytest
 
-from affineur.stats.thresholds import review_threshold
+from affineur.stats.thresholds import (
+    FALSE_ALARMS,
+    SENSITIVE_MISSED,
+    novelty_threshold,
+    review_threshold,
+    sensitive_threshold,
+)
 
 
 def test_the_review_promise_holds_nine_times_in_ten():
@@ -35,3 +42,31 @@ def test_equal_margins_are_accepted_together_or_not_at_all():
     review = review_threshold(np.ones(1000), np.arange(1000) >= 800, 0.05)
     assert review.threshold is None
     assert "--target-error" in review.reason
+
+
+def test_the_novelty_threshold_costs_four_points_of_automation_on_average():
+    rng = np.random.default_rng(0)
+    costs = []
+    for _ in range(300):
+        novelty = rng.random(200)
+        automated = novelty < 0.7  # the least familiar texts are flagged for their margin anyway
+        costs.append(0.7 - novelty_threshold(novelty, automated))
+    assert np.mean(costs) == pytest.approx(FALSE_ALARMS, abs=0.003)
+
+
+@pytest.mark.parametrize("automated", [0, 1, 30])
+def test_a_few_texts_still_give_a_novelty_threshold(automated):
+    assert novelty_threshold(np.arange(30.0)[::-1], np.arange(30) < automated) == 29
+
+
+def test_the_sensitive_threshold_misses_two_percent_when_probabilities_are_calibrated():
+    rng = np.random.default_rng(0)
+    probabilities = rng.beta(0.08, 0.9, 200_000)
+    sensitive = rng.random(len(probabilities)) < probabilities
+    threshold = sensitive_threshold(probabilities[:2000])
+    assert (probabilities[sensitive] < threshold).mean() == pytest.approx(SENSITIVE_MISSED, abs=0.005)
+
+
+def test_a_sensitive_label_that_is_absent_from_the_sample_does_not_flag_every_text():
+    probabilities = np.random.default_rng(0).uniform(0, 0.002, 200)
+    assert sensitive_threshold(probabilities) > probabilities.max()
