@@ -144,8 +144,8 @@ class Model:
         return logits if vectors is None else np.hstack([logits, vectors[:, :PROBE_DIMENSIONS]])
 
     def warm_up(self) -> None:
-        """Run every graph once, so that the first caller does not wait for ONNX Runtime's set-up."""
-        batch = self.tokenizer.encode(PROBES).batch
+        """Clean an e-mail and run every graph once, so that the first caller does not wait for their set-up."""
+        batch = self.tokenizer.encode([*PROBES, "<p>Bonjour,</p>\n<p>HTML loads the cleaning rules.</p>"]).batch
         for adaptive in (True, False):
             list(self.steps(batch, adaptive=adaptive))
 

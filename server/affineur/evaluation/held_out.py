@@ -72,7 +72,7 @@ def read_labelled(path: Path, columns: Columns, manifest: Manifest, none_label: 
 
 def source_of(path: Path, examples: Examples) -> Source | None:
     """Return where to find a file's rows again. A pipe cannot be read twice."""
-    return Source(path=str(path.resolve()), columns=examples.columns) if path.is_file() else None
+    return Source(path=str(path.resolve()), columns=examples.columns) if path.is_file() or path.is_dir() else None
 
 
 def distinct(examples: Examples, excluded: Iterable[Text] = (), cleaning: int = 0) -> Examples:
