@@ -135,7 +135,16 @@ def _build(
         trial = replace(trial, bundle=bundle)
     if not (options.exits and options.texts):
         return trial.bundle, parity.reference.compare(trial.outputs)
-    bundle, outputs = add_student(trial, parity, checkpoint, data.texts, decisions, rarity=rarity, dressed=data.cleaned)
+    bundle, outputs = add_student(
+        trial,
+        parity,
+        checkpoint,
+        data.texts,
+        decisions,
+        rarity=rarity,
+        target_error=options.target_error,
+        dressed=data.cleaned,
+    )
     return bundle, parity.reference.compare(outputs)
 
 

@@ -24,6 +24,7 @@ class DistillationSet:
 
     batch: Batch
     logits: Floats  # [texts, classes], at full depth
+    novelty: Floats  # [texts]
     encoder_novelty: Floats  # [texts]: the novelty less the rarity, which the student can compute exactly
     max_tokens: int  # of a text that the full model read
 
@@ -47,14 +48,15 @@ def distillation_set(
         *_, last = model.steps(part, all_cores=False)
         assert last.outputs is not None
         assert last.outputs.novelty is not None
-        return {"logits": last.outputs.logits, "encoder_novelty": last.outputs.novelty - rarity.of(part)}
+        return {"logits": last.outputs.logits, "novelty": last.outputs.novelty}
 
     answers = in_batches(classifier, bare, run, "Running the full model")
     sources = np.arange(len(batch)) % len(bare)  # the bare text that each row comes from
     return DistillationSet(
         batch=batch,
         logits=answers["logits"][sources],
-        encoder_novelty=answers["encoder_novelty"][sources].astype(np.float32),
+        novelty=answers["novelty"][sources],
+        encoder_novelty=(answers["novelty"] - rarity.of(bare))[sources].astype(np.float32),
         max_tokens=int(bare.lengths.max()),
     )
 

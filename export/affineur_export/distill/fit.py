@@ -7,6 +7,7 @@ import numpy as np
 from affineur.bundle import Bundle, Exit
 from affineur.console import plural
 from affineur.engine.cpu import CpuGraph
+from affineur.evaluation.calibration import fit_novelty_threshold
 from affineur.types import Floats, Text
 from affineur_export.checkpoint.loading import Checkpoint
 from affineur_export.distill import policy
@@ -29,13 +30,14 @@ def add_student(
     decisions: list[str],
     *,
     rarity: Rarity | None,
+    target_error: float,
     dressed: bool,
 ) -> tuple[Bundle, Floats]:
     """Distill a student on `texts`, and certify it on the parity check's labelled rows.
 
     Return the trial's bundle with its student, if it can have one, and its logits on the check's texts. Why it was kept
-    or not is appended to `decisions`. `rarity` is part of the bundle's novelty score. With `dressed`, the student also
-    learns to ignore the dressing of e-mails.
+    or not is appended to `decisions`. `rarity` is part of the bundle's novelty score, and `target_error` is what it
+    will be calibrated for. With `dressed`, the student also learns to ignore the dressing of e-mails.
     """
     bundle = trial.bundle
     labelled = len(parity.reference.truth)
@@ -52,11 +54,17 @@ def add_student(
         distill(data, word_embeddings).write(file, rarity)
         unseen = classifier.model.tokenizer.encode(parity.texts[:labelled]).batch
         served = in_batches(classifier, unseen, CpuGraph(file).run, "Checking the student")
+        full = classifier.score(parity.texts[:labelled])
+        threshold = fit_novelty_threshold(
+            bundle.task, classifier.postprocessor, full, parity.reference.truth, target_error
+        )
+        assert full.novelty is not None
         answers = policy.Answers(
             task=bundle.task,
             student=served["logits"],
             novelty=served["novelty"],
             full=full_logits,
+            unfamiliar=full.novelty > threshold,
             lengths=unseen.lengths,
             layers=classifier.model.layers,
         )

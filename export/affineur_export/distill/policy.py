@@ -17,7 +17,7 @@ THRESHOLDS = 1 - np.geomspace(1e-4, 1, 200)  # the margins that the student may 
 STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
 MIN_SAVING = 0.03  # the share of the work that the student must save
-FAMILIAR_SHARE = 0.93  # of on-topic texts, taken from those that the student finds most familiar, may leave early
+SECOND_OPINIONS = 0.05  # the work that may be added by asking the encoder whether a text is familiar
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Answers:
     student: Floats  # logits [texts, classes]
     novelty: Floats  # as the student estimates it
     full: Floats  # logits
+    unfamiliar: Flags  # at full depth
     lengths: Ints  # in tokens
     layers: int  # of the full model
 
@@ -53,13 +54,14 @@ def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]
 
     The search goes from the strictest threshold and stops at the first failure, so trying many costs no confidence.
     """
-    max_novelty = float(np.quantile(answers.novelty, FAMILIAR_SHARE))
     margins = answers.task.margins(answers.task.probabilities(answers.student))
     counted = ~answers.task.near_ties(answers.full)
     differs = ~answers.task.agree(answers.student, answers.full)
     passed = None
     for threshold in THRESHOLDS.tolist():
-        exit_ = closed.model_copy(update={"threshold": threshold, "max_novelty": max_novelty})
+        exit_ = closed.model_copy(update={"threshold": threshold})
+        confident = exit_.lets_leave(margins, answers.lengths, answers.novelty)
+        exit_ = exit_.model_copy(update={"novelty_band": _novelty_band(answers, confident)})
         leaving = exit_.lets_leave(margins, answers.lengths, answers.novelty)
         outcome = ExitOutcome(
             exit=exit_,
@@ -72,6 +74,19 @@ def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]
             break
         passed = outcome
     return passed
+
+
+def _novelty_band(answers: Answers, confident: Flags) -> tuple[float, float]:
+    """Return the band of the student's novelty in which the encoder decides, given the texts whose label it is sure of.
+
+    Above the band, the student flags as many of these on-topic texts as the encoder would, so it costs no more
+    automation. The band then holds as many of the next ones as `SECOND_OPINIONS` pays for.
+    """
+    descending = np.sort(answers.novelty[confident] if confident.any() else answers.novelty)[::-1]
+    flagged = int((answers.unfamiliar & confident).sum())
+    sent_on = int(SECOND_OPINIONS * _work(answers, confident) * len(confident))
+    high, low = descending.take([flagged, flagged + sent_on], mode="clip").tolist()
+    return low, high
 
 
 def _work(answers: Answers, leaving: Flags) -> float:

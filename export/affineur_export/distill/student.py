@@ -44,6 +44,7 @@ class Student(nn.Module):  # type: ignore[misc]
         self.output = nn.Linear(WIDTH, data.logits.shape[1])
         self.novelty = nn.Linear(WIDTH, 1)
         nn.init.constant_(self.novelty.bias, float(data.encoder_novelty.mean()))
+        self.novelty_from_logit = _falling_line(data.logits.max(1), data.novelty)
 
     def forward(self, batch: Batch) -> tuple[Any, Any]:
         """Return the logits [B, classes], and the encoder's part of the novelty [B]."""
@@ -52,12 +53,18 @@ class Student(nn.Module):  # type: ignore[misc]
         return logits.float(), self.novelty(inner)[:, 0].float()
 
     def write(self, file: Path, rarity: Rarity) -> None:
-        """Write the graph: logits [B, classes], then the uncalibrated margins [B] and novelty [B] that decide exits."""
+        """Write the graph: logits [B, classes], then the uncalibrated margins [B] and novelty [B] that decide exits.
+
+        The novelty is the mean of two estimates: the head's with the rarity, and one from the highest logit. The first
+        never saw a real off-topic text, and the second catches many of those that it misses.
+        """
         graph = Graph()
         inner = graph.op("Gelu", blocks.linear(graph, self._write_features(graph), Linear.of(self.dense)))
         logits = blocks.linear(graph, inner, Linear.of(self.output))
         two_best, _ = graph.ops(2, "TopK", graph.op("Softmax", logits), [2])
-        novelty = graph.op("Add", blocks.linear(graph, inner, Linear.of(self.novelty)), rarity.write(graph))
+        from_logit = blocks.linear(graph, graph.op("ReduceMax", logits, [1]), self.novelty_from_logit)
+        total = graph.op("Sum", blocks.linear(graph, inner, Linear.of(self.novelty)), rarity.write(graph), from_logit)
+        novelty = graph.op("Mul", total, np.float32(0.5))
         graph.output("logits", logits, "B", self.output.out_features)
         graph.output("margins", graph.op("MatMul", two_best, np.array([1, -1], np.float32)), "B")
         graph.output("novelty", graph.op("Squeeze", novelty, [1]), "B")
@@ -119,6 +126,12 @@ def _steps(lengths: Ints) -> list[Ints]:
         groups = split_by_budget(lengths[shuffled], TOKENS_PER_STEP)
         steps += [shuffled[groups[index]] for index in rng.permutation(len(groups))]
     return steps
+
+
+def _falling_line(inputs: Floats, outputs: Floats) -> Linear:
+    """Return the falling line that gives the inputs the mean and the spread of the outputs."""
+    slope = -outputs.std() / (inputs.std() + 1e-6)
+    return Linear(np.array([[slope]]), np.array([outputs.mean() - slope * inputs.mean()]))
 
 
 def _lengthened(values: Ints) -> Ints:

@@ -16,7 +16,7 @@ from affineur_export.graph import packed as blocks
 from affineur_export.graph.onnx_writer import Graph
 
 SHRINKAGE = 0.05  # of the covariance towards a sphere: there can be fewer texts than dimensions
-RARITY_WEIGHT = 10.0  # which gives it about the spread of a log distance
+RARITY_WEIGHT = 13.0  # which gives it about the spread of a log distance
 REGULARISATION = 30.0  # scikit-learn's C, on unit vectors
 RESEMBLANCE_WEIGHT = 0.3
 TINY = np.float32(1e-6)

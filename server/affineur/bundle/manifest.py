@@ -56,13 +56,15 @@ class Exit(Record):
     file: FileName
     threshold: float
     max_tokens: int  # a longer text is unlike any that it learnt from, and goes on
-    max_novelty: float | None = added(None)  # a text whose novelty it estimates above this goes on too
+    # Its estimate of a text's novelty is rough. Inside this band the text goes on, and above it the text is unfamiliar.
+    novelty_band: tuple[float, float] | None = added(None)
 
     def lets_leave(self, margins: Floats, lengths: Ints, novelty: Floats | None) -> Flags:
         """Say which texts the exit answers, given its outputs and their lengths in tokens."""
         leaving = (margins >= np.float64(self.threshold)) & (lengths <= self.max_tokens)
-        if novelty is not None and self.max_novelty is not None:
-            leaving &= novelty <= np.float64(self.max_novelty)
+        if novelty is not None and self.novelty_band:
+            low, high = self.novelty_band
+            leaving &= (novelty <= np.float64(low)) | (novelty > np.float64(high))
         return leaving
 
 
@@ -125,7 +127,7 @@ class Calibration(Record):
 
     temperatures: dict[StageId, list[float]] = {}  # one value, or one for each label of a multi-label task
     review: dict[Depth, Review]
-    novelty_threshold: float | None = added(None)  # a text whose novelty is above it is unfamiliar
+    novelty_threshold: float | None = added(None)  # of the last stage: a text above it is unfamiliar
     none_label: str | None = added(None)  # marks the off-topic rows of labelled files
     sensitive: Sensitive | None = added(None)
     target_error: float = DEFAULT_TARGET_ERROR
@@ -166,6 +168,13 @@ class Variant(Record):
     def temperatures(self) -> Floats:
         """A row of temperatures for each of `answering_stages`. The last row is full depth's."""
         return temperature_table(self.calibration.temperatures, list(self.answering_stages))
+
+    @property
+    def novelty_thresholds(self) -> Floats:
+        """For each of `answering_stages`, the novelty above which a text that it answers is unfamiliar."""
+        bands = [stage.exit.novelty_band for stage in self.stages if stage.exit]
+        thresholds = [*(band[1] if band else None for band in bands), self.calibration.novelty_threshold]
+        return np.array([np.inf if threshold is None else threshold for threshold in thresholds])
 
 
 class Moses(Record):

@@ -15,7 +15,7 @@ class Postprocessor:
     def __init__(self, task: Task, variant: Variant) -> None:
         self._task = task
         self._temperatures = variant.temperatures
-        self.review = ReviewPolicy(task, variant.calibration)
+        self.review = ReviewPolicy(task, variant)
 
     def calibrate(self, scores: Scores) -> tuple[Floats, Floats]:
         """Return calibrated probabilities [texts, classes] and margins [texts]."""

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from affineur.bundle import Calibration
+from affineur.bundle import Variant
 from affineur.engine.scores import Scores
 from affineur.tasks import Task
 from affineur.types import Flags, Floats, ReviewReason
@@ -16,11 +16,12 @@ _PLACE_VALUES = 2 ** np.arange(len(REASONS))[::-1]  # a row of flags, read as a 
 
 
 class ReviewPolicy:
-    """Applies a calibration's thresholds. Each text is judged by those of the depth at which it ran."""
+    """Applies a variant's thresholds. Each text is judged by those of the depth at which it ran."""
 
-    def __init__(self, task: Task, calibration: Calibration) -> None:
+    def __init__(self, task: Task, variant: Variant) -> None:
         self._task = task
-        self._calibration = calibration
+        self._calibration = calibration = variant.calibration
+        self._novelty_thresholds = variant.novelty_thresholds
         self._sensitive_classes = task.classes_of(calibration.sensitive.labels if calibration.sensitive else [])
         self._none_classes = task.classes_of([calibration.none_label])
 
@@ -30,8 +31,8 @@ class ReviewPolicy:
         reasons = np.zeros((len(margins), len(REASONS)), bool)
         ambiguous, unfamiliar, sensitive, uncertified = reasons.T
         (uncertified if review.threshold is None else ambiguous)[:] = review.flags(margins)
-        if scores.novelty is not None and self._calibration.novelty_threshold is not None:
-            unfamiliar[:] = scores.novelty > self._calibration.novelty_threshold
+        if scores.novelty is not None:
+            unfamiliar[:] = scores.novelty > self._novelty_thresholds[scores.answered_by]
         if self._none_classes:  # a model that was trained elsewhere may have a class for off-topic texts
             unfamiliar |= self._answers_any(scores, self._none_classes)
         if self._calibration.sensitive:

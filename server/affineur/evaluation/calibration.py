@@ -82,20 +82,26 @@ def calibrate(
     relevant_scores = {depth: all_rows[relevant] for depth, all_rows in scores.items()}
     temperatures = stage_temperatures(task, list(variant.answering_stages), relevant_scores, truth[relevant])
     postprocessor = postprocessor_with(temperatures, task, variant)
+    novelty = None
+    if variant.novelty:
+        novelty = fit_novelty_threshold(
+            task, postprocessor, relevant_scores["full"], truth[relevant], settings.target_error
+        )
     calibration = Calibration(
         temperatures=temperatures,
         review=dict.fromkeys(DEPTHS, Review(threshold=0.0)),  # no text is ambiguous until the last step
-        novelty_threshold=_novelty_threshold(task, postprocessor, relevant_scores["full"], truth[relevant], settings),
+        novelty_threshold=novelty,
         none_label=settings.none_label,
         sensitive=_sensitive(task, postprocessor, relevant_scores, settings.sensitive),
         target_error=settings.target_error,
         rows=len(truth),
     )
+    policy = ReviewPolicy(task, variant.model_copy(update={"calibration": calibration}))
     review = {}
     profiles = {}
     for depth in DEPTHS:
         probabilities, margins = postprocessor.calibrate(scores[depth])
-        set_aside = ReviewPolicy(task, calibration).reasons(scores[depth], probabilities, margins).any(1)
+        set_aside = policy.reasons(scores[depth], probabilities, margins).any(1)
         wrong = ~task.correct(scores[depth].logits, truth)
         review[depth] = review_threshold(margins[~set_aside], wrong[~set_aside], settings.target_error)
         label_counts = np.bincount(probabilities.argmax(1), minlength=len(task.labels))
@@ -104,14 +110,16 @@ def calibrate(
     return calibration.model_copy(update={"review": review, "profiles": profiles})
 
 
-def _novelty_threshold(
-    task: Task, postprocessor: Postprocessor, scores: Scores, truth: Ints, settings: ReviewSettings
-) -> float | None:
-    """A false alarm only costs something on a text that its margin would automate, so find those first."""
-    if scores.novelty is None:
-        return None
+def fit_novelty_threshold(
+    task: Task, postprocessor: Postprocessor, scores: Scores, truth: Ints, target_error: float
+) -> float:
+    """Return the last stage's novelty threshold, given on-topic texts at full depth.
+
+    A false alarm only costs something on a text that its margin would automate, so those are found first.
+    """
+    assert scores.novelty is not None
     _, margins = postprocessor.calibrate(scores)
-    by_margin_alone = review_threshold(margins, ~task.correct(scores.logits, truth), settings.target_error)
+    by_margin_alone = review_threshold(margins, ~task.correct(scores.logits, truth), target_error)
     return novelty_threshold(scores.novelty, automated=~by_margin_alone.flags(margins))
 
 

@@ -1,6 +1,7 @@
 """Certifying the student, on made-up logits."""
 
 import numpy as np
+import pytest
 
 from affineur.bundle import Exit
 from affineur.tasks import SingleLabel
@@ -11,7 +12,9 @@ CLOSED = Exit(id="student", file="student.onnx", threshold=1, max_tokens=50)
 
 
 def answers(full, student, rng):
-    return policy.Answers(TASK, student, rng.normal(size=len(full)), full, np.full(len(full), 12), layers=6)
+    novelty = rng.normal(size=len(full))
+    unfamiliar = novelty + rng.normal(size=len(full)) > 2.5
+    return policy.Answers(TASK, student, novelty, full, unfamiliar, np.full(len(full), 12), layers=6)
 
 
 def noisy_student(rows, noise, rng):
@@ -31,13 +34,21 @@ def test_the_certificate_holds_on_other_texts():
     assert np.median(rates) > 0.002
 
 
-def test_a_student_that_is_unsure_but_right_answers_all_but_the_least_familiar_texts():
+def test_a_student_that_is_unsure_but_right_answers_nearly_every_text():
     rng = np.random.default_rng(0)
     full = rng.normal(size=(1000, 2)) * 0.3
-    given = answers(full, full, rng)
-    leaving = policy.certify(given, CLOSED, lambda _: True).leaving
-    assert leaving.mean() == policy.FAMILIAR_SHARE
-    assert given.novelty[leaving].max() < given.novelty[~leaving].min()
+    assert policy.certify(answers(full, full, rng), CLOSED, lambda _: True).leaving.mean() > 0.995
+
+
+def test_the_student_flags_as_many_texts_as_the_encoder_and_sends_the_next_ones_on():
+    given = noisy_student(5000, 2.0, np.random.default_rng(0))
+    outcome = policy.certify(given, CLOSED, lambda _: True)
+    low, high = outcome.exit.novelty_band
+    confident = TASK.margins(TASK.probabilities(given.student)) >= outcome.exit.threshold
+    assert (outcome.leaving & (given.novelty > high)).sum() == (confident & given.unfamiliar).sum() > 0
+    sent_on = confident & ~outcome.leaving
+    assert ((low < given.novelty[sent_on]) & (given.novelty[sent_on] <= high)).all()
+    assert sent_on.sum() / (~confident).sum() == pytest.approx(policy.SECOND_OPINIONS, abs=0.005)
 
 
 def test_a_student_that_guesses_saves_no_work():

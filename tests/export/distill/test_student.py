@@ -27,7 +27,9 @@ def test_the_graph_computes_what_the_student_learnt(classifier, tmp_path):
     best = logits.softmax(1).topk(2).values
     np.testing.assert_allclose(served["logits"], logits, atol=0.02)
     np.testing.assert_allclose(served["margins"], best[:, 0] - best[:, 1], atol=0.02)
-    np.testing.assert_allclose(served["novelty"], novelty.numpy() + rarity.of(data.batch), atol=0.02)
+    line = student.novelty_from_logit
+    from_logit = logits.numpy().max(1) * line.weight[0] + line.bias
+    np.testing.assert_allclose(served["novelty"], (novelty.numpy() + rarity.of(data.batch) + from_logit) / 2, atol=0.05)
 
 
 def test_a_dressed_copy_gets_the_answer_of_its_bare_text(classifier):

@@ -32,14 +32,16 @@ def test_off_topic_texts_are_unfamiliar_with_no_example_and_few_tickets_are(dept
     assert share("unfamiliar", classifier.classify(read_texts(checkpoint / "held_out.jsonl"), depth)) < 0.12
 
 
-def test_a_student_that_is_sure_of_everything_still_hands_off_topic_texts_on(bundle, tmp_path):
+def test_a_student_that_is_sure_of_everything_leaves_no_off_topic_text_unflagged(bundle, tmp_path):
     folder = shutil.copytree(bundle, tmp_path / "bundle")
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["variants"]["cpu"]["stages"][0]["exit"]["threshold"] = 0
     (folder / "manifest.json").write_text(json.dumps(manifest))
     with Classifier(folder, guard_share=0) as classifier:
         assert (classifier.score(support.texts()[900:], "adaptive").layers == 0).mean() > 0.85
-        assert (classifier.score(FOREIGN, "adaptive").layers == 0).mean() < 0.05
+        results = classifier.classify(FOREIGN)
+    assert any(result.layers == 0 for result in results)
+    assert share("unfamiliar", results) == 1
 
 
 def test_a_texts_novelty_does_not_depend_on_its_batch(classifier):

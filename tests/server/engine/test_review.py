@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from affineur.bundle import Calibration, Sensitive, Stage, Variant
+from affineur.bundle import Calibration, Exit, Sensitive, Stage, Variant
 from affineur.engine.postprocess import Postprocessor
 from affineur.engine.scores import Scores
 from affineur.stats.thresholds import Review
@@ -62,3 +62,17 @@ def test_a_models_own_class_for_off_topic_texts_is_unfamiliar():
 def test_a_sensitive_label_flags_a_multi_label_text_whatever_its_other_labels():
     assert reasons([0.99, 0.9, 0.01], task=MultiLabel, sensitive=FRAUD) == ["sensitive"]
     assert reasons([0.99, 0.01, 0.99], task=MultiLabel, sensitive=FRAUD) == []
+
+
+def test_the_student_has_its_own_novelty_threshold():
+    student = Exit(id="student", file="student.onnx", threshold=0.5, max_tokens=9, novelty_band=(1.0, 2.0))
+    stages = [Stage(id="embeddings", file="a", layers=0, exit=student), Stage(id="layer-1", file="b", layers=1)]
+    calibration = Calibration(review=dict.fromkeys(("adaptive", "full"), Review(0.0)), novelty_threshold=5.0)
+    postprocessor = Postprocessor(
+        SingleLabel(LABELS), Variant(precision="fp32", stages=stages, calibration=calibration)
+    )
+    novelty = np.array([0.5, 1.5, 2.5, 2.5, 5.5])
+    assert student.lets_leave(np.ones(3), np.ones(3), novelty[:3]).tolist() == [True, False, True]
+    answered_by = np.array([0, 1, 0, 1, 1])
+    scores = Scores([""] * 5, np.ones((5, 3)), answered_by, answered_by, np.zeros(5, bool), novelty=novelty)
+    assert [result.needs_review for result in postprocessor.results(scores, 1)] == [False, False, True, False, True]
