@@ -32,6 +32,7 @@ def gather(
     files: LabelledFiles,
     base: str,
     none_label: str,
+    cleaning: int,
 ) -> Partition:
     """Return every labelled row with its use, under the labels' present names. Off-topic ones have `none_label`."""
     manifest = current.manifest.model_copy(update={"labels": label_list.names})
@@ -48,7 +49,7 @@ def gather(
         test=renamed(test, label_list) if test else None,
     )
     learnt = manifest.provenance.learnt | read_record(base).learnt
-    rows = partition(sources, calibration.texts, learnt, none_label)
+    rows = partition(sources, calibration.texts, learnt, none_label, cleaning)
     _announce(sources, rows, calibration)
     return rows
 

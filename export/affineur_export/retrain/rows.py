@@ -45,19 +45,21 @@ class Partition:
 
 
 def partition(
-    sources: LabelSources, calibrated: TextSet, learnt: TextSet, none_label: str = DEFAULT_NONE_LABEL
+    sources: LabelSources, calibrated: TextSet, learnt: TextSet, none_label: str = DEFAULT_NONE_LABEL, cleaning: int = 0
 ) -> Partition:
     """Give each row its use. The `calibrated` texts calibrated the current bundle; the `learnt` ones trained it.
 
     A held-out row that repeats a training text is dropped, as the current model may know that text. An audit text's
     use depends on nothing but the text, so it is the same in every round. One that compares also calibrates if it
     calibrated the current bundle: that changes no label, and both bundles are then certified on the same rows.
+
+    Repeats are recognised as this version of `cleaning` leaves them.
     """
     active = sources.active
     relabelled = TextSet.of(active.texts).holds(sources.original.texts)
     original = where(sources.original, ~relabelled)  # the queue's label is the more recent one
     training = _joined(original, active)
-    audit = distinct(sources.audit, training.texts)
+    audit = distinct(sources.audit, training.texts, cleaning)
     calibrating = _drawn_to_calibrate(audit.texts)
     may_calibrate = _joined(
         where(active, calibrated.holds(active.texts)),  # drawn at random, even if the queue has since chosen them too
@@ -69,8 +71,8 @@ def partition(
         comparison = where(audit, ~calibrating)
     else:
         fresh = where(sources.test, ~calibrated.holds(sources.test.texts))
-        comparison = distinct(fresh, [*training.texts, *may_calibrate.texts])
-    return Partition(training, may_calibrate, unseen(comparison, learnt), none_label)
+        comparison = distinct(fresh, [*training.texts, *may_calibrate.texts], cleaning)
+    return Partition(training, may_calibrate, unseen(comparison, learnt, cleaning), none_label)
 
 
 def for_calibration(rows: Partition, learnt: TextSet) -> Examples:

@@ -41,6 +41,11 @@ class Recipe:
     exits: bool = True
     clean: bool = True
 
+    @property
+    def cleaning(self) -> int:
+        """The version of the rules that the new model's texts are cleaned with, or 0."""
+        return RULES_VERSION if self.clean else 0
+
 
 def cleans_by_default(bundle: Bundle) -> bool:
     """Say whether a bundle's successor should clean e-mails: it does, unless that was turned off in this one."""
@@ -75,7 +80,7 @@ def retrain(
     calibration = current.variant(device).calibration
     label_list = queue.label_list()
     none_label = label_list.current(calibration.none_label or DEFAULT_NONE_LABEL)
-    rows = gather(current, calibration, queue, label_list, files, recipe.base, none_label)
+    rows = gather(current, calibration, queue, label_list, files, recipe.base, none_label, recipe.cleaning)
     _require_enough_labels(current, label_list, rows, force)
     _train(store, rows, recipe, multi_label=current.task.multi_label, calibrated=calibration.texts)
     settings = ReviewSettings(calibration.target_error, none_label, _sensitive(calibration, label_list, rows))
@@ -141,8 +146,7 @@ def _train(store: BundleStore, rows: Partition, recipe: Recipe, *, multi_label: 
 
 def _has_learnt_calibration_rows(store: BundleStore, rows: Partition, recipe: Recipe, calibrated: TextSet) -> bool:
     """Say whether the last checkpoint trained on rows that a new training would keep for calibration."""
-    cleaning = RULES_VERSION if recipe.clean else 0
-    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated, cleaning)
+    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated, recipe.cleaning)
     held_out = rows.training.subset(split.held_out).texts
     learnt = read_record(str(store.checkpoint)).learnt
     return bool((calibrated.holds(held_out) & learnt.holds(held_out)).any())

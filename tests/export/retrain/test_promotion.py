@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import multinomial
@@ -65,3 +67,10 @@ def test_an_equally_accurate_model_must_also_automate_as_much_and_be_as_fast(new
     decision = decide_promotion(new, old, "the current one", 0.05)
     assert decision.passed == (objection is None)
     assert (objection or "Speed") in decision.explanation.splitlines()[-1]
+
+
+def test_off_topic_texts_count_as_mistakes_and_not_as_automation():
+    careless = replace(model(), automated_off_topic=10)
+    assert decide_promotion(model(), careless, "the current one", 0.05).passed
+    refused = decide_promotion(replace(model(), automated_off_topic=60), model(), "the current one", 0.05)
+    assert "Over 5.0% of the new model's automated answers are wrong" in refused.explanation

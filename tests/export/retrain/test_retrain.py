@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from affineur.cli import app
 from affineur.errors import ConflictError, InputError, NotFoundError
 from affineur_export.retrain.store import BundleStore
 from tests import queues, support
+from tests.mail import OFF_TOPIC
 from tests.queues import add, labelled, lease, post, stats
 
 TRUTH = dict(support.tickets())
@@ -139,6 +141,24 @@ def test_the_base_and_the_calibration_labels_are_remembered(bundle, base, db, tm
     assert not new.has_learnt(support.texts()[900:]).any()
     assert calibration.review["adaptive"].threshold is not None
     assert calibration.source == old.variant("cpu").calibration.source
+
+
+def test_none_of_these_teaches_and_calibrates_and_a_renamed_sensitive_label_stays_so(bundle, unseen, db, tmp_path):
+    served = shutil.copytree(bundle, tmp_path / "served")
+    run("calibrate", served, "--data", unseen, "--sensitive", "resiliation")
+    original = support.write_csv(tmp_path / "original.csv", support.tickets()[:300])
+    with queues.application(served, db) as client:
+        add(client, OFF_TOPIC)
+        queues.work_through(client, lambda _: [])  # "none of these"
+        audited = [row["text"] for row in labelled(client, origin="audit")]
+    run("queue", "labels", "--db", db, "--rename", "resiliation", "departs")
+    result = run("retrain", served, "--train", original, "--db", db, "--force", *QUICK)
+    new = read_bundle(served)
+    calibration = new.variant("cpu").calibration
+    assert re.search(r"and which are not from 1\d\d off-topic texts", result.stderr)
+    assert (len(new.manifest.labels), calibration.sensitive.labels) == (8, ["departs"])
+    assert calibration.texts.holds(audited).any()
+    assert not new.has_learnt(audited).any()
 
 
 def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
