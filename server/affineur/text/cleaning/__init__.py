@@ -5,6 +5,9 @@ from affineur.types import Text
 RULES_VERSION = 1
 """What a new bundle records. A released version's rules never change, as bundles are calibrated on their output."""
 
+ATTACHED_MARK = "---------- Attached message ---------"
+"""The line above a message that was forwarded as an attachment. It ends the history of the one before."""
+
 
 def clean(text: str) -> str:
     """Return what an e-mail asks, in French or English, without its dressing.

@@ -36,7 +36,8 @@ _COURTESIES = _SMALL_WORDS | vocabulary("""
     reaching out today sorry bother talk speak avez etes as raison suivante suivant point fais echange echanges
     conversation telephonique appel matin hier pardon tardive petite repondre repondu recu courrier anticipes ecoute
     revoir tenez traiter dernier precedent votre encore tres sympathique famille proches joyeuses infinie gratitude
-    reconnaissant reconnaissante efforts late apologies having quickly had ahead regarding following up ve possible""")
+    reconnaissant reconnaissante efforts late apologies having quickly had ahead regarding following up ve possible
+    cote tard""")
 _HANDOVERS = _COURTESIES | vocabulary("""
     info infos traitement traiter action suivi donner voir ci dessous joint apres bas transfere transferer transmets
     transmet transmis transfert fais suivre voici voila cf peux pouvez pourrais pourriez peut regarder occuper
@@ -67,7 +68,7 @@ SIGN_OFF = any_of(
     r"cordiale?ment|cdl?t|crdlt|bav|salutations|sincerement|respectueusement|amicalement|amities|chaleureusement",
     r"bises|bisous|bien a (?:vous|toi)|(?:meilleurs|mes) sentiments|a (?:tres )?(?:bientot|vite)|au plaisir|au revoir",
     r"(?:bon(?:ne)?s?|bel(?:le)?|beau|excellente?|agreable) (?:journee|soiree|nuit|semaine|week|weekend|we|fin|apres"
-    r"|continuation|reception|courage|dimanche|fetes|vacances)|prenez soin",
+    r"|continuation|reception|courage|dimanche|fetes|vacances)|prenez soin|^a plus(?: tard)?(?=\W*$)",
     r"regards|rgds|^br|^best|best wishes|all the best|sincerely|faithfully|truly|cheers|respectfully|warmly|take care",
     r"have an? \w+ (?:day|evening|afternoon|week|weekend)|(?:talk|speak) soon",
 )
@@ -79,7 +80,13 @@ _PLEASANTRY = any_of(
     r"look\w* forward|hop(?:e|ing)|trust|appreciated?|let (?:me|us) know|writing|reaching out|bother",
 )
 _HOW_ARE_YOU = re.compile(r"(?:comment (?:allez.vous|vas.tu|ca va)|vous allez bien|ca va|how are you(?: doing)?)\W*")
-_ASKS = re.compile(r"\bmerci d(?:e |')(?!votre|vos|ton|avance|tout|faire le nec|me tenir|m'avoir|avoir|l.attention)|\?")
+_ASKS = re.compile(
+    r"\bmerci d(?:e |')(?!votre|vos|ton|avance|tout|faire le nec|me tenir|m'avoir|avoir|l.attention)|\?"
+    # Polite words also make up requests: "Je vous écris pour un retour".
+    r"|\b(?:je souhaite (?:faire|avoir|des|plus|un retour)|(?:contacte|ecris) pour (?:un|faire|avoir|des)"
+    r"|demande de retour|mon (?:compte|retour|adresse)|j'ai besoin|i need)\b"
+)
+_SEE_YOU = ("a+", "@+", "a++")
 _FORMULA = re.compile(
     r"\b(?:(?:(?:je|nous) vous (?:prie|prions) d.{1,2}(?:bien vouloir )?|veuillez )(?:agreer|croire|recevoir|accepter)"
     r"|recevez|agreez|croyez|(?:je|nous) vous (?:adress|present)\w+)\b[^.?]{0,120}"
@@ -192,6 +199,8 @@ def _courtesy_start(sentence: str, key: str) -> int:
 
 def _is_courtesy(sentence: str, key: str) -> bool:
     key = key.strip()
+    if key.rstrip(" ,.!") in _SEE_YOU:
+        return True
     if offer := _AT_DISPOSAL.search(key) if "hesit" in key or "feel" in key else None:
         return _COURTESIES.issuperset(words(key[: offer.start()] + key[offer.end() :]))
     found = words(key)

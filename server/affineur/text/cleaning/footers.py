@@ -105,6 +105,7 @@ _NOTICES = {
             r"ne cliquez|n'ouvrez|(?:do not|don't) (?:click|open)",
             rf"^\W*(?:\w+\W+)?(?:(?:{_MAIL}|expediteur) externe|external (?:{_MAIL}|sender))",
             r"vous n\W?\w* ?(?:obtenez|recevez) pas souvent|you don't often get",
+            r"(?:cet expediteur|this sender) .{0,40}(?:votre organisation|your organi[sz]ation)",
         ),
         is_banner=True,
     ),

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from affineur.text.cleaning.courtesy import without_greeting
 from affineur.text.cleaning.folding import any_of, fold
 
 _MAX_LINE = 800  # characters in a line that introduces a message
@@ -12,12 +13,15 @@ _MARK_END = r"(?:[-_=: ]*| ?-{3,} ?(?:de|from) ?:.*)"  # Yahoo and Samsung run t
 _RUN_ON_MARK = re.compile(r"-(?<=[^\s>-]-)-{3,20} ?(?:Message|Original|Forwarded)")
 _FORWARD_MARK = re.compile(
     r"[-_= ]*+(?:(?:debut du |begin |start of )?(?:(?:message|e?-?mail|courriel) (?:transfere|reexpedie|transmis)"
-    r"|forwarded (?:message|e?-?mail))(?: (?:from|de) .*[-:])?|(?<=- )(?:forwarded by|transfere par) .*)"
+    r"|forwarded (?:message|e?-?mail))(?: (?:from|de) .*[-:])?"
+    r"|(?<=- )(?:attached message|(?:forwarded by|transfere par) .*))"
     rf"{_MARK_END}"
 )
 _REPLY_MARK = re.compile(
     r"[-_= ]*+(?:(?:message|e?-?mail|courriel) (?:d'origine|original|initial|precedent|cite)"
     r"|(?:original|reply|previous|quoted) (?:message|e?-?mail)|(?<=- )en reponse a.*-"
+    r"|(?<=[-_=] )(?:historique|history)|(?:conversation|ticket|message) history"
+    r"|historique (?:de la conversation|des (?:echanges|messages)|du ticket)"
     rf"|message du (?:: )?\d\d/\d\d/\d+ (?:a )?\d\d[:h]\d\d){_MARK_END}"
 )
 _LINE_MARK = any_of(r"(?:au.dessus|en.dessous) de cette ligne", r"(?:above|below) this line", "sous cette ligne")
@@ -27,7 +31,7 @@ _WROTE = re.compile(r"(?<!')(?<!vous )(?<!nous )\b(?:(?:a|avez) ecrit|wrote|writ
 _DATED = re.compile(r"[-_ ]*+(?:(?:le|on|am|el|il|op|em|dans|in|en date)\b.{0,30}\d|\d{1,4}[-/.]\d\d?[-/.]\d)")
 _ADDRESS = re.compile(r"@[\w.-]++ ?> ?:?$")
 _TIME = re.compile(r"\d[:h.]\d\d")
-_CLOCK = re.compile(r"\d:\d\d")
+_CLOCK = re.compile(r"\d[:h]\d\d")
 _RUN_ON_ATTRIBUTION = re.compile(r"> ?(?:a ecrit|wrote) ?: \w")
 _YEAR = re.compile(r"\d{4}|\d/\d\d?/\d\d")
 _PROSE = any_of("je", "j'ai", "mon(?= [a-z])", "ma(?= )", "votre", "vous m", "le [a-z]{5,} a", "i(?= )", "my", "your")
@@ -54,6 +58,8 @@ class Parts:
     """Whether a line such as "Forwarded message" says so."""
     marked: bool = False
     """Whether any such line, of a forward or a reply, stands above the header block."""
+    under_line: bool = False
+    """Whether the earlier message is under "reply above this line", where some senders write all the same."""
 
 
 def with_marks_apart(text: str) -> str:
@@ -116,7 +122,10 @@ def _skip_introduction(lines: list[str], start: int, parts: Parts) -> int:
         if _FORWARD_MARK.fullmatch(key):
             parts.forwards = True
             index += 1
-        elif _REPLY_MARK.fullmatch(key) or _is_helpdesk_mark(key):
+        elif _REPLY_MARK.fullmatch(key):
+            index += 1
+        elif _is_helpdesk_mark(key):
+            parts.under_line = True
             index += 1
         elif _FIELD.match(key):
             return _skip_headers(lines, index, parts, marked=index > start)
@@ -172,9 +181,11 @@ def _is_attribution(key: str, following: list[str], *, dated: bool) -> bool:
         return False
     if ("@" in key and (dated or "<" in key)) or (dated and _CLOCK.search(key) and _YEAR.search(key)):
         return True
-    if _PROSE.search(key):
+    first_line = next(filter(None, following), "")
+    if _PROSE.search(key) or first_line.startswith(("«", '"', "“")):  # the sender cites a few words, and goes on
         return False
-    return before_quote or bool(_YEAR.search(key) and (dated or _TIME.search(key)))
+    is_stamped = (_YEAR.search(key) and (dated or _TIME.search(key))) or _CLOCK.search(key)
+    return before_quote or bool(is_stamped) or without_greeting(first_line) != first_line
 
 
 def _skip_headers(lines: list[str], start: int, parts: Parts, *, marked: bool) -> int:

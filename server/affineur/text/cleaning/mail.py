@@ -1,9 +1,10 @@
 """Finding the request in a whole e-mail: its subject, its sender's words, and the message that it forwards."""
 
 import re
+from itertools import pairwise
 
-from affineur.text.cleaning import courtesy
-from affineur.text.cleaning.folding import fold
+from affineur.text.cleaning import ATTACHED_MARK, courtesy
+from affineur.text.cleaning.folding import any_of, fold
 from affineur.text.cleaning.footers import FIRST_PERSON
 from affineur.text.cleaning.history import Parts, split_history, with_marks_apart
 from affineur.text.cleaning.markup import as_text
@@ -16,11 +17,16 @@ _INVISIBLE = re.compile("[\u200b\u200c\u200e\u200f\u2060\ufeff\ufffc\u034f\xad]"
 _BLANK_LINES = re.compile(r"\n[^\S\n]*+\n\s++")
 _PREFIXES = re.compile(
     r"(?:\s*+(?:(?:re|r[eé]p|tr|fwd?|transf|aw|wg)(?: ?\[\d+\])?\s?:"
-    r"|\[(?:[^\[\]]{0,60}[\d#][^\[\]]{0,60}|extern\w*|ext|spam|ticket|support)\])){1,20}\s*",
+    r"|\[(?:[^\[\]]{0,60}[\d#][^\[\]]{0,60}|extern\w*|ext|spam|ticket|support)\]"
+    r"|[(\[<](?:(?:sans |aucun |pas d[e'’] ?)(?:objet|sujet)|no subject)[)\]>])){1,20}\s*",
     re.IGNORECASE,
 )
 _FORWARD_PREFIX = re.compile(r"(?:\[[^\]]{0,60}\] *)?\[?(?:tr|fwd?|transf) ?:")
+_REPLY_PREFIX = re.compile(r"(?:\[[^\]]{0,60}\] *)?(?:re|rep) ?:")
 _AHEAD = re.compile(r"avance|advance")
+_WAITING = any_of("attente", "attendant", "espere", "reviens", "hearing", "let me know")
+_AGENT_S_WORDS = any_of("votre", "vos", "nous", "your", "we")
+_CUSTOMER_S_WORDS = any_of("mon", "ma", "mes", "me rembourser", "my")
 
 
 def request_of(text: str) -> str:
@@ -34,16 +40,16 @@ def request_of(text: str) -> str:
     if "\n" in plain:
         compact = _BLANK_LINES.sub("\n\n", with_marks_apart(plain))
         lines = [line.strip() for line in compact.split("\n", MAX_LINES)]
-        request = _subject_and_request(lines) or plain
+        request = _subject_and_request(lines) or "\n".join(split_history(lines).own).strip() or plain
     return request if request.encode(errors="ignore").decode().strip() else text
 
 
 def _subject_and_request(lines: list[str]) -> str:
     prefixes = _PREFIXES.match(lines[0])
     if not prefixes and not _is_subject(lines):
-        return _request(lines, forwards=None)
+        return _requests(lines, forwards=None)
     forwards = bool(_FORWARD_PREFIX.match(fold(lines[0]))) if prefixes and ":" in prefixes[0] else None
-    return f"{_without_prefixes(lines[0])}\n{_request(lines[1:], forwards=forwards)}".strip()
+    return f"{_without_prefixes(lines[0])}\n{_requests(lines[1:], forwards=forwards)}".strip()
 
 
 def _without_prefixes(subject: str) -> str:
@@ -70,27 +76,65 @@ def _starts_history(lines: list[str]) -> bool:
     return not any(split_history(lines).own[:1])
 
 
+def _requests(lines: list[str], *, forwards: bool | None) -> str:
+    """Read a message, and then each one that is attached to it."""
+    starts = [index for index, line in enumerate(lines) if line == ATTACHED_MARK]
+    note, *attached = (
+        _request(lines[start:end], forwards=forwards) for start, end in pairwise([0, *starts, len(lines)])
+    )
+    if any(attached):
+        note = request_in(note.split("\n"), forwarding=True)
+    return "\n\n".join(filter(None, [note, *attached]))
+
+
 def _request(lines: list[str], *, forwards: bool | None) -> str:
     """Read a message, then the earlier one for as long as each forwards it or says nothing itself.
 
     `forwards` is what the subject says, if it says: True for "TR:", and False for "Re:".
     """
-    requests = []
+    requests: list[str] = []
     earlier_subject = ""
+    reminder = ""
+    is_replied_to = False
     for _ in range(MAX_FORWARDS):
         parts = split_history(lines)
         request, reads_on = _own_request(parts, forwards=forwards)
+        if is_replied_to and _is_agent_s(request):  # the request is in the message that it answers, if anywhere
+            request, reads_on = "", True
+            if not any(parts.earlier):
+                return "\n\n".join(filter(None, requests)) or reminder
         requests.append(request)
         earlier_subject = parts.earlier_subject or earlier_subject
         if not reads_on:
             break
+        is_replied_to = _replies(parts, forwards=forwards)
+        reminder = reminder or (_reminder(parts.own) if is_replied_to else "")
         lines = parts.earlier
         forwards = True if _FORWARD_PREFIX.match(fold(parts.earlier_subject)) else None
         if parts.earlier_subject and not any(parts.own) and not parts.marked:  # a form, or a mail pasted whole
             requests.append(_without_prefixes(parts.earlier_subject))
     else:
         requests.append("\n".join(lines).strip())
-    return "\n\n".join(filter(None, requests)) or _thanks(lines) or _without_prefixes(earlier_subject)
+    return "\n\n".join(filter(None, requests)) or reminder or _thanks(lines) or _without_prefixes(earlier_subject)
+
+
+def _replies(parts: Parts, *, forwards: bool | None) -> bool:
+    """Whether a message may answer the earlier one. Under headers with a plain subject, only its own "Re:" says so."""
+    if parts.forwards or forwards or (forwards is None and parts.under_line and not any(parts.own)):
+        return False
+    subject = fold(parts.earlier_subject)
+    return forwards is False or not subject or bool(_REPLY_PREFIX.match(subject))
+
+
+def _is_agent_s(request: str) -> bool:
+    """Whether a text speaks as a helpdesk does: of "votre colis", and never of "mon colis"."""
+    key = fold(request)
+    return bool(_AGENT_S_WORDS.search(key)) and not _CUSTOMER_S_WORDS.search(key)
+
+
+def _reminder(lines: list[str]) -> str:
+    """Find the line by which a reply that asks nothing new still asks for an answer."""
+    return next((line for line in lines if courtesy.is_handover(line) or _WAITING.search(fold(line))), "")
 
 
 def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:

@@ -96,7 +96,7 @@ class _Reader:
         return True
 
     def _read_content(self, passage: Passage, following: list[Passage]) -> None:
-        if signature.is_postscript(passage.key):
+        if signature.is_postscript(passage.key) or signature.is_form_request(passage.key):
             self.drop_names()
             self._keep(passage)
         elif self._place is _Place.DETAILS or len(passage.text) > MAX_FOLDED:

@@ -37,6 +37,9 @@ _REFERENCE = re.compile(
     r"|invoice|account|tracking|customer)\b(?: ?(?:n|no|num|numero|number|id|de)\b)?[ :#.]*[a-z-]{0,6}\d{3}"
 )
 _POSTSCRIPT = re.compile(r"\W*+(?:p\.? ?(?:p\.? ?)?s|n\.? ?b|edit|post.scriptum)\b(?! ?\d)")
+_FORM_REQUEST = re.compile(
+    r"(?:votre |your )?(?:message|demande|commentaires?|description|question|motif|probleme|comments?|request) *:"
+)
 _ASKING = any_of(
     r"svp|stp|s'il (?:vous|te) plait|merci d|(?:pou(?:v|rri)ez|avez|etes).vous|est.ce|au fait|aussi|toujours|urgent",
     r"pas|jamais|rien|aucune?|impossible|rembours\w+|annul\w+|(?:can|could|would) you|also|btw|still|not|never|\w+n't",
@@ -90,6 +93,11 @@ def is_reference(key: str) -> bool:
 def is_postscript(key: str) -> bool:
     """Whether a passage starts with "P.S." or the like."""
     return bool(_POSTSCRIPT.match(key))
+
+
+def is_form_request(key: str) -> bool:
+    """Whether a passage is the field in which a contact form puts the request, under the sender's details."""
+    return bool(_FORM_REQUEST.match(key))
 
 
 def announces_details(key: str) -> bool:

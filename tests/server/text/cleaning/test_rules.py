@@ -3,6 +3,7 @@
 import pytest
 
 from affineur import clean
+from affineur.text.cleaning import ATTACHED_MARK
 from tests.server.text.cleaning.examples import (
     AGENT,
     ATTRIBUTION,
@@ -105,7 +106,44 @@ def test_a_reply_that_says_nothing_stands_for_what_it_quotes(subject, above):
     assert clean(f"{subject}{above}\n\n{ATTRIBUTION}\n> {REQUEST}") == subject.removeprefix("Re: ") + REQUEST
 
 
-def test_a_reply_that_only_thanks_does_not():
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Je reste dans l'attente de votre retour.",
+        "Vous pouvez le prendre en charge ?",
+        "Can someone pick it up?",
+        "Léa Petit\n3 rue Haute\n69001 Lyon",
+        "Envoyé de mon iPad",
+    ],
+)
+@pytest.mark.parametrize("introduction", [ATTRIBUTION, HEADERS])
+def test_the_helpdesk_s_answer_never_stands_for_a_reply(introduction, reply):
+    thread = f"{reply}\n\n{introduction}\n\nMerci pour votre message.\n{AGENT}"
+    assert clean(thread) == reply
+    assert clean(f"Re: Panne\n{thread}") in ("Panne", f"Panne\n{reply}")
+    assert clean(f"{thread}\n\n{ATTRIBUTION}\n> {REQUEST}") == REQUEST
+
+
+def test_a_request_that_nobody_replies_to_may_speak_of_the_helpdesk():
+    request = "Votre livreur a été grossier."
+    assert clean(f"Pour info\n\n{HEADERS.replace('RE: ', '')}\n\n{request}") == request
+    assert clean(f"TR: Livreur\nPour info\n\n{HEADERS}\n\n{request}") == f"Livreur\n{request}"
+    assert clean(f"--- Please reply above this line ---\n{request}") == request
+
+
+@pytest.mark.parametrize("history", ["", f"{ATTRIBUTION}\n> {AGENT}", f"{HEADERS}\n\n{AGENT}"])
+@pytest.mark.parametrize(("note", "kept"), [("Pour info", ""), ("Il faut rembourser.", "Il faut rembourser.\n\n")])
+def test_each_attached_message_is_read_whatever_history_is_above_it(note, kept, history):
+    attached = f"{ATTACHED_MARK}\nFrom: Léa\nSubject: Panne\n\n{REQUEST}\n\n{history}"
+    assert clean(f"{note}\n\n{history}\n\n{attached}\n\n{attached}") == f"{kept}{REQUEST}\n\n{REQUEST}"
+
+
+@pytest.mark.parametrize("field", ["Message : colis perdu", "Votre demande :\ncolis perdu"])
+def test_a_contact_form_s_request_is_kept_under_the_sender_s_details(field):
+    assert clean(f"Nom : Petit\nE-mail : lea@mail.example\nTéléphone : 06 39 98 00 11\n{field}").endswith(field)
+
+
+def test_a_reply_that_only_thanks_stands_for_itself():
     assert clean(f"Merci beaucoup !\nLéa\n\n{ATTRIBUTION}\n> {AGENT}") == "Merci beaucoup !"
 
 
@@ -125,6 +163,11 @@ def test_a_reply_that_only_thanks_does_not():
 )
 def test_a_subject_is_kept_without_its_prefixes(text):
     assert clean(text).split() == ["Panne", *REQUEST.split()]
+
+
+@pytest.mark.parametrize("subject", ["(sans objet)", "Re: (no subject)", "[Pas d’objet]"])
+def test_what_stands_for_an_empty_subject_is_dropped(subject):
+    assert clean(f"{subject}\n{REQUEST}") == REQUEST
 
 
 def test_a_subject_over_mere_dressing_is_the_request():

@@ -12,10 +12,10 @@ from affineur.errors import InputError
 from affineur.files.formats.mail.decoding import content, header, payload, split_headers
 from affineur.files.formats.mail.recognition import HEAD_BYTES, without_padding
 from affineur.files.subject import BODY, SUBJECT
+from affineur.text.cleaning import ATTACHED_MARK
 
 FIELDS = ("id", "date", "from", SUBJECT, BODY)
 MAX_BYTES = 64 << 20  # of a message, with its attachments
-FORWARD_MARK = "---------- Forwarded message ---------"  # as Gmail writes it above a message forwarded in the body
 
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 _MESSAGES = ("message/rfc822", "message/global")
@@ -122,4 +122,4 @@ def _forwarded(part: Message) -> Message | None:
 
 def _forward_heading(message: Message) -> _Passage:
     headers = [f"{name}: {header(message, name.lower())}" for name in ("From", "Date", "Subject") if name in message]
-    return _Passage("\n".join([FORWARD_MARK, *headers]), is_html=False)
+    return _Passage("\n".join([ATTACHED_MARK, *headers]), is_html=False)

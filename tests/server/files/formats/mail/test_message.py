@@ -6,8 +6,8 @@ import random
 import pytest
 
 from affineur.files.formats.mail import message as reader
-from affineur.files.formats.mail.message import FORWARD_MARK, read_fields
-from affineur.text.cleaning import clean
+from affineur.files.formats.mail.message import read_fields
+from affineur.text.cleaning import ATTACHED_MARK, clean
 from tests.mails import message
 
 WORDS = "L’été, 5 € pour un cœur"
@@ -99,7 +99,7 @@ def test_a_message_forwarded_as_an_attachment_is_read(way):
     else:
         mail.add_attachment(request)
     body = fields(bytes(mail).replace(b"application/x", b"message/rfc822"))["body"]
-    assert body.startswith(f"Pour vous.\n\n{FORWARD_MARK}\nFrom: Anaïs Roy")
+    assert body.startswith(f"Pour vous.\n\n{ATTACHED_MARK}\nFrom: Anaïs Roy")
     assert body.endswith("Subject: Facture\n\nJe suis débitée deux fois.")
 
 
