@@ -18,6 +18,7 @@ STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
 MIN_SAVING = 0.03  # the share of the work that the student must save
 SECOND_OPINIONS = 0.05  # the work that may be added by asking the encoder whether a text is familiar
+WIDEST_BAND = 0.05  # of the texts that the student is sure of: a wider one catches hardly any more off-topic texts
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _novelty_band(answers: Answers, confident: Flags) -> tuple[float, float]:
     """
     descending = np.sort(answers.novelty[confident] if confident.any() else answers.novelty)[::-1]
     flagged = int((answers.unfamiliar & confident).sum())
-    sent_on = int(SECOND_OPINIONS * _work(answers, confident) * len(confident))
+    affordable = SECOND_OPINIONS * _work(answers, confident) * len(confident)
+    sent_on = int(min(affordable, WIDEST_BAND * confident.sum()))
     high, low = descending.take([flagged, flagged + sent_on], mode="clip").tolist()
     return low, high
 

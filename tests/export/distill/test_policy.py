@@ -1,7 +1,6 @@
 """Certifying the student, on made-up logits."""
 
 import numpy as np
-import pytest
 
 from affineur.bundle import Exit
 from affineur.tasks import SingleLabel
@@ -48,7 +47,7 @@ def test_the_student_flags_as_many_texts_as_the_encoder_and_sends_the_next_ones_
     assert (outcome.leaving & (given.novelty > high)).sum() == (confident & given.unfamiliar).sum() > 0
     sent_on = confident & ~outcome.leaving
     assert ((low < given.novelty[sent_on]) & (given.novelty[sent_on] <= high)).all()
-    assert sent_on.sum() / (~confident).sum() == pytest.approx(policy.SECOND_OPINIONS, abs=0.005)
+    assert 0 < sent_on.sum() <= min(0.055 * (~confident).sum(), 0.05 * confident.sum())
 
 
 def test_a_student_that_guesses_saves_no_work():
