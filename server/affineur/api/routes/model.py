@@ -41,6 +41,11 @@ class ModelResponse(BaseModel):
     calibrated: bool
     target_error: float
     review: Review
+    cleaning: int = Field(
+        description="The version of the rules that clean e-mails, or 0 if texts are read as they are."
+    )
+    flags_unfamiliar: bool
+    sensitive: list[str] = Field(description="The labels that are never automated.")
     checks: Checks | None
     limits: Limits
     rights: list[Right] = Field(description="What the caller's key opens. A server without keys gives all three.")
@@ -54,6 +59,7 @@ async def model(request: Request) -> ModelResponse:
     held = request.app.state["access"].rights(dict(request.headers.raw))
     manifest = classifier.manifest
     engine = classifier.model
+    calibration = classifier.calibration
     depth = classifier.guard.depth("adaptive")
     return ModelResponse(
         model=classifier.version,
@@ -70,8 +76,11 @@ async def model(request: Request) -> ModelResponse:
         provider=engine.provider,
         hardware=engine.hardware,
         calibrated=classifier.calibrated,
-        target_error=classifier.calibration.target_error,
-        review=classifier.calibration.review[depth],
+        target_error=calibration.target_error,
+        review=calibration.review[depth],
+        cleaning=manifest.cleaning,
+        flags_unfamiliar=calibration.novelty_threshold is not None,
+        sensitive=calibration.sensitive.labels if calibration.sensitive else [],
         checks=engine.variant.checks,
         limits=Limits(texts=MAX_TEXTS, body_bytes=MAX_BODY_BYTES, tokens=manifest.max_tokens),
         rights=[right for right in RIGHTS if right in held],

@@ -6,3 +6,4 @@ def test_it_listens_on_loopback_and_describes_its_model(server, classifier):
     assert server.base_url.host == "127.0.0.1"
     assert (described["labels"], described["exits"]) == (classifier.labels, classifier.model.exits)
     assert (described["provider"], described["device"]) == ("CPUExecutionProvider", "cpu")
+    assert (described["cleaning"], described["flags_unfamiliar"], described["sensitive"]) == (1, True, [])
