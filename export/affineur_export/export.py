@@ -95,6 +95,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         cleaning = RULES_VERSION if options.clean and record.clean else 0
         decisions: list[str] = []
         data = read_data(draft.manifest, options.data, options.texts, options.columns, settings.none_label, cleaning)
+        if options.none_label and isinstance(options.texts, Path):
+            _require_use_of_none_label(data, draft.manifest)
         if data.left_out:
             decisions.append(
                 f"Left out {plural(data.left_out, 'row')} of --data, as copies of other rows or of training texts."
@@ -174,6 +176,14 @@ def _review_settings(record: TrainingRecord, manifest: Manifest, options: Option
     return ReviewSettings(options.target_error, record.none_label).changed(
         manifest.labels, none_label=options.none_label, sensitive=options.sensitive
     )
+
+
+def _require_use_of_none_label(data: ExportData, manifest: Manifest) -> None:
+    """The labels of --texts are not checked, so a misspelt name would let its off-topic rows pass for others."""
+    if not (data.off_topic or data.held_out.off_topic(data.none_label).any() or data.none_label in manifest.labels):
+        raise InputError(
+            f"--none-label is {data.none_label!r}, but no row of --data or --texts has it. Check its spelling."
+        )
 
 
 def _calibration_source(data: ExportData, options: Options) -> Source | None:

@@ -1,7 +1,7 @@
 """Fitting a bundle's calibration: a temperature for each stage that answers, and the thresholds of review."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -104,6 +104,9 @@ def calibrate(
         set_aside = policy.reasons(scores[depth], probabilities, margins).any(1)
         wrong = ~task.correct(scores[depth].logits, truth)
         review[depth] = review_threshold(margins[~set_aside], wrong[~set_aside], settings.target_error)
+        if review[depth].reason and set_aside.any():
+            remark = f"That leaves out {plural(int(set_aside.sum()), 'text')} flagged as unfamiliar or sensitive."
+            review[depth] = replace(review[depth], reason=f"{review[depth].reason} {remark}")
         label_counts = np.bincount(probabilities.argmax(1), minlength=len(task.labels))
         flagged = set_aside | review[depth].flags(margins)
         profiles[depth] = Profile.of(label_counts.tolist(), margins, int(flagged.sum()))

@@ -141,7 +141,7 @@ def assess(outcomes: Outcomes, settings: ReviewSettings) -> Evaluation:
     per_class = {
         label: _class_figures(actual[:, number], predicted[:, number])
         for number, label in enumerate(task.labels)
-        if actual[:, number].any() or predicted[:, number].any()
+        if label != settings.none_label and (actual[:, number].any() or predicted[:, number].any())
     }
     return Evaluation(
         rows=len(relevant),

@@ -134,7 +134,7 @@ def _reliability_plot(title: str, bins: list[Bin], colour: str) -> str:
 
 def _automation_plot(evaluation: Evaluation) -> str:
     automation = evaluation.automation
-    highest = max(automation.target_error, *(error for _, error in evaluation.error_by_share))
+    highest = max([automation.target_error, *(error for _, error in evaluation.error_by_share)])
     y_top = math.ceil(20 * 1.1 * highest) / 20  # a tenth higher, rounded up to a multiple of 5 %
     target = automation.target_error / y_top
     marks = [

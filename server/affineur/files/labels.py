@@ -30,7 +30,7 @@ def model_spellings(found: Iterable[str], labels: Sequence[str]) -> dict[str, st
     """Map each spelling to the model's label, leaving out those that match none."""
     by_key = {}  # from the loosest keys to the strictest, which overwrite them
     for label in labels:
-        if number := re.fullmatch(r"(?:LABEL_)?(\d+)", label):
+        if number := re.fullmatch(r"(?:LABEL_)?(-?\d+)", label):
             by_key[number[1]] = label
             by_key[f"{number[1]}.0"] = label
     by_key |= {_typed_key(label): label for label in labels}

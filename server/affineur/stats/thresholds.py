@@ -13,6 +13,7 @@ CONFIDENCE = 0.9
 SEARCH_STARTS = (0.1, 0.3, 0.6)  # shares of the rows, taken from the widest margin
 RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
 FALSE_ALARMS = 0.04  # the share of all on-topic texts that would be automated, but for being found unfamiliar
+MOST_UNFAMILIAR = 0.12  # of all on-topic texts: a weak model's ambiguous texts must not all be called unfamiliar
 SENSITIVE_MISSED = 0.02  # the share of the sensitive texts that may go unflagged
 SENSITIVE_RANGE = (0.005, 0.05)  # with no floor, a label that is absent from the sample would flag nearly every text
 
@@ -66,13 +67,16 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
 def novelty_threshold(novelty: Floats, automated: Flags) -> float:
     """Return the novelty above which `FALSE_ALARMS` of on-topic texts lose their automation, on average.
 
-    `automated` says which of these texts need no review otherwise. The threshold is a conformal quantile of theirs.
+    `automated` says which of these texts need no review otherwise. The threshold is a conformal quantile of theirs,
+    unless more than `MOST_UNFAMILIAR` of all the texts would be above it.
     """
-    if not automated.any():
-        automated = np.ones_like(automated)
-    descending = np.sort(novelty[automated])[::-1]
-    rank = int(FALSE_ALARMS * (len(novelty) + 1))
-    return float(descending[np.clip(rank, 1, len(descending)) - 1])
+
+    def highest(values: Floats, share: float) -> float:
+        rank = int(share * (len(novelty) + 1))
+        return float(np.sort(values)[-np.clip(rank, 1, len(values))])
+
+    costly = novelty[automated] if automated.any() else novelty
+    return max(highest(costly, FALSE_ALARMS), highest(novelty, MOST_UNFAMILIAR))
 
 
 def sensitive_threshold(probabilities: Floats) -> float:

@@ -11,7 +11,9 @@ from affineur import Classifier
 from affineur.cli import app
 from affineur.errors import InputError
 from affineur.files import read_examples, read_texts
+from affineur.files.off_topic import read_texts_by_topic
 from affineur.stats.intervals import auroc
+from affineur.types import Columns
 from affineur_export.export import Options, export
 from affineur_export.training.train import train
 from tests import support
@@ -89,3 +91,12 @@ def test_rows_of_the_none_label_teach_are_no_class_and_are_reported(base, tmp_pa
 def test_a_none_label_that_no_row_has_is_refused_before_training(base, unseen, tmp_path):
     with pytest.raises(InputError, match=r"--none-label is 'autre', but no row has it\. .*livraison"):
         train(read_examples(unseen), str(base), tmp_path / "model", none_label="autre")
+
+
+def test_export_refuses_a_none_label_that_matches_nothing(checkpoint, tmp_path):
+    texts = support.write_csv(
+        tmp_path / "texts.csv", [*support.tickets()[:5], ("Un yak", "hors-sujet"), ("Un lynx", "-1.0")]
+    )
+    with pytest.raises(InputError, match="no row of --data or --texts has it"):
+        export(str(checkpoint), tmp_path / "bundle", Options(texts=texts, none_label="hors sujet"))
+    assert read_texts_by_topic(texts, Columns(), "-1", remembered=Columns())[1] == ["Un lynx"]

@@ -83,3 +83,17 @@ def test_a_sensitive_label_that_the_model_lacks_is_refused():
         InputError, match=r"--sensitive names 'fraude', which the model lacks\. Its labels are 'a', 'b'"
     ):
         ReviewSettings().changed(["a", "b"], sensitive=["fraude"])
+
+
+def test_with_every_label_sensitive_calibration_says_why_and_a_report_is_made(bundle, classifier, unseen, tmp_path):
+    folder = shutil.copytree(bundle, tmp_path / "bundle")
+    every_label = [word for label in classifier.labels for word in ("--sensitive", label)]
+    assert "leaves out 503 texts flagged as" in run("calibrate", folder, "--data", unseen, *every_label)
+    run("evaluate", folder, "--data", unseen, "--report", tmp_path / "report.html")
+    assert "sensitive 100.0%" in (tmp_path / "report.html").read_text()
+
+
+def test_a_models_own_class_for_off_topic_texts_is_not_among_the_classes_that_are_judged(bundle, unseen):
+    figures = json.loads(run("evaluate", bundle, "--data", unseen, "--none-label", "Compte", "--json"))
+    assert (len(figures["per_class"]), "compte" in figures["per_class"]) == (7, False)
+    assert figures["macro_f1"] == pytest.approx(figures["accuracy"], abs=0.03)

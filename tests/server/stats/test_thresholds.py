@@ -49,9 +49,14 @@ def test_the_novelty_threshold_costs_four_points_of_automation_on_average():
     costs = []
     for _ in range(300):
         novelty = rng.random(200)
-        automated = novelty < 0.7  # the least familiar texts are flagged for their margin anyway
-        costs.append(0.7 - novelty_threshold(novelty, automated))
+        automated = novelty < 0.95  # the least familiar texts are flagged for their margin anyway
+        costs.append(0.95 - novelty_threshold(novelty, automated))
     assert np.mean(costs) == pytest.approx(FALSE_ALARMS, abs=0.003)
+
+
+def test_a_weak_models_ambiguous_texts_are_not_all_called_unfamiliar():
+    novelty = np.random.default_rng(0).random(1000)
+    assert (novelty > novelty_threshold(novelty, novelty < 0.5)).mean() == pytest.approx(0.12, abs=0.002)
 
 
 @pytest.mark.parametrize("automated", [0, 1, 30])
