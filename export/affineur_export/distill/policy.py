@@ -17,7 +17,7 @@ THRESHOLDS = 1 - np.geomspace(1e-4, 1, 200)  # the margins that the student may 
 STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
 MIN_SAVING = 0.03  # the share of the work that the student must save
-SECOND_OPINIONS = 0.05  # the work that may be added by asking the encoder whether a text is familiar
+SECOND_OPINIONS = 0.04  # the work that may be added by asking the encoder whether a text is familiar
 WIDEST_BAND = 0.05  # of the texts that the student is sure of: a wider one catches hardly any more off-topic texts
 
 

@@ -22,7 +22,7 @@ WIDTH = 256
 EPOCHS = 10
 TOKENS_PER_STEP = 2048
 TEMPERATURE = 2.0  # softens the targets: the runners-up show which texts are hard (Hinton et al., 2015)
-NOVELTY_LOSS_WEIGHT = 0.1
+NOVELTY_LOSS_WEIGHT = 0.03
 LEARNING_RATE = 3e-3
 SIZE_MULTIPLE = 128
 
