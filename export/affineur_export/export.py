@@ -13,7 +13,7 @@ from affineur.errors import InputError
 from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import calibration_for, source_of
 from affineur.text.cleaning import RULES_VERSION
-from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Text
+from affineur.types import DEFAULT_TARGET_ERROR, DEFAULT_WINDOWS, Columns, Examples, Text
 from affineur_export.checkpoint.description import describe, write_tokenizer
 from affineur_export.checkpoint.history import TrainingRecord, provenance, read_record, replaced_lineage
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
@@ -58,6 +58,8 @@ class Options:
         exits: Whether to add early exits, given enough texts.
         target_error: The share of the answers without `needs_review` that may be wrong.
         clean: Whether the bundle cleans e-mails. It will not if that was off in training, or harms accuracy on `data`.
+        windows: How many windows a text past the model's limit is read through, at most. By default 4, or 1 in a
+            multi-label task.
         none_label: The label of the off-topic rows of `data` and `texts`. By default, the one that `train` was given.
         sensitive: The labels that are never automated.
         portable: Whether to write a plain padded graph, for other runtimes.
@@ -73,6 +75,7 @@ class Options:
     exits: bool = True
     target_error: float = DEFAULT_TARGET_ERROR
     clean: bool = True
+    windows: int | None = None
     none_label: str | None = None
     sensitive: Sequence[str] = ()
     portable: bool = False
@@ -104,9 +107,11 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         if cleaning and cleaning_harms(checkpoint, draft.task, data.held_out.on_topic(data.none_label), decisions):
             cleaning = 0
 
-        # The checkpoint cleans nothing. So it and the draft get cleaned texts, and only the finished bundle cleans.
+        # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
         bundle, checks = _build(source, checkpoint, draft, data.for_fitting(cleaning), options, decisions)
-        bundle = Bundle(folder, bundle.manifest.model_copy(update={"cleaning": cleaning}))
+        # The mean of several windows would drown a label that applies to one of them.
+        windows = options.windows or (1 if draft.task.multi_label else DEFAULT_WINDOWS)
+        bundle = Bundle(folder, bundle.manifest.model_copy(update={"cleaning": cleaning, "windows": windows}))
         with open_classifier(bundle) as classifier:
             measured = {
                 "checks": checks.model_copy(update={"decisions": decisions}),

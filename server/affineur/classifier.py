@@ -154,7 +154,7 @@ class Classifier:
             depth: `adaptive` lets easy texts leave early. `full` runs every layer.
             vectors: Also return each text's vector. That always takes full depth.
             priority: By default, up to 16 texts go before larger jobs.
-            truncation_side: The end of a long text that is cut off. By default, the bundle's own.
+            truncation_side: The end of a long text to cut off, in place of reading it through the bundle's windows.
             guarded: Pass False to measure the exits themselves. The guard then neither samples nor closes them.
         """
         check_choice("depth", depth, DEPTHS)

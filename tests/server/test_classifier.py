@@ -42,9 +42,19 @@ def test_a_text_does_not_depend_on_its_batch_mates(classifier, texts):
 
 
 def test_only_texts_past_the_limit_are_flagged_as_truncated(classifier):
-    results = classifier.classify(["colis " * 510, "colis " * 511, "colis " * 1_000_000], "full")
-    assert [result.truncated for result in results] == [False, True, True]
-    assert [result.probability for result in results] == pytest.approx([results[0].probability] * 3)
+    results = classifier.classify(["colis " * count for count in (510, 511, 4 * 510, 4 * 510 + 1, 1_000_000)], "full")
+    assert [result.truncated for result in results] == [False, False, False, True, True]
+    assert [result.probability for result in results] == pytest.approx([results[0].probability] * 5)
+
+
+def test_a_long_text_gets_the_mean_of_its_windows_unless_an_end_is_to_be_cut(classifier):
+    start, end = "colis " * 510, "facture " * 510
+    apart = classifier.score([start, end])
+    together = classifier.score(["court", start + end], vectors=True)
+    assert together.logits[1] == pytest.approx(apart.logits.mean(0), abs=1e-4)
+    assert together.novelty[1] == pytest.approx(apart.novelty.mean(), abs=1e-3)
+    cut = classifier.submit([start + end], truncation_side="left").result()
+    assert (cut.logits[0], cut.truncated[0]) == (pytest.approx(apart.logits[1], abs=1e-4), True)
 
 
 def test_words_after_a_long_blank_are_still_read(classifier):

@@ -44,13 +44,14 @@ class Workload:
             raise ModelError(
                 f"{folders.bundle} has no trained head, and cannot classify. Export a fine-tuned checkpoint."
             )
-        self.texts, self.truth = self._read(plan)
-        self.lengths = Tokenizer(self.bundle).encode(self.texts).batch.lengths
-        self.order = spread_by_length(self.lengths)
         # The bundle's own tokenizer does not say where in a text each token lies.
         self._offsets_tokenizer = tokenizers.Tokenizer.from_file(str(self.bundle.path / TOKENIZER))
         self._offsets_tokenizer.encode_special_tokens = True
         self._offsets_tokenizer.no_truncation()
+        texts, self.truth = self._read(plan)
+        self.texts = self._as_peers_read(texts)
+        self.lengths = Tokenizer(self.bundle).encode(self.texts, self.manifest.truncation_side).batch.lengths
+        self.order = spread_by_length(self.lengths)
         self.cache: CheckpointCache | None = None
         self.reference: Floats | None = None
         if folders.checkpoint:
@@ -146,8 +147,18 @@ class Workload:
         else:
             texts = read_texts(SAMPLE_TICKETS)
         rows = np.sort(np.random.default_rng(0).permutation(len(texts))[: plan.limit])
-        # No peer cleans e-mails, and all the engines must read the same tokens.
-        return [cleaned(texts[row], self.manifest.cleaning) for row in rows], None if truth is None else truth[rows]
+        return [texts[row] for row in rows], None if truth is None else truth[rows]
+
+    def _as_peers_read(self, texts: list[Text]) -> list[Text]:
+        """Clean the texts, and cut each to one window. No peer cleans or has windows, and all must read the same."""
+        texts = [cleaned(text, self.manifest.cleaning) for text in texts]
+        text_numbers = Tokenizer(self.bundle).encode(texts).text_numbers
+        if text_numbers is not None:
+            for row in np.flatnonzero(np.bincount(text_numbers) > 1):
+                parts = halves(texts[row])
+                cut = self.truncate(parts, self.manifest.max_tokens // len(parts), self.manifest.truncation_side)
+                texts[row] = cut[0] if len(cut) == 1 else (cut[0], cut[1])
+        return texts
 
 
 def spread_by_length(lengths: Ints) -> Ints:

@@ -173,6 +173,7 @@ def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe
             precision=precision,
             exits=recipe.exits,
             target_error=settings.target_error,
+            windows=current.manifest.windows if current.manifest.format > 1 else None,
             none_label=settings.none_label,
             sensitive=settings.sensitive,
             parent=current,

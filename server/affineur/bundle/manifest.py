@@ -204,6 +204,7 @@ class Manifest(Record):
     label_thresholds: list[float] = []  # multi-label: the uncalibrated probability from which each label applies
     cleaning: int = added(0)  # the version of the rules that clean each text; 0 leaves texts as they are
     max_tokens: int
+    windows: int = added(1)  # the segments of `max_tokens` that a long text is cut into, at most
     truncation_side: TruncationSide = added("right")
     pad_id: int
     position_offset: int = 0

@@ -16,7 +16,7 @@ from affineur.cli.options import (
     TextColumnOption,
     columns,
 )
-from affineur.types import DEFAULT_TARGET_ERROR
+from affineur.types import DEFAULT_TARGET_ERROR, MAX_WINDOWS
 
 
 def export(
@@ -33,6 +33,14 @@ def export(
     exits: Annotated[bool, typer.Option(help="Let a small model, the student, answer for easy texts.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
     clean: CleanOption = True,
+    windows: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=MAX_WINDOWS,
+            help="Read a long text through this many windows at most. Default: 4, or 1 if multi-label.",
+        ),
+    ] = None,
     none_label: NoneLabelOption = None,
     sensitive: SensitiveOption = None,
     portable: Annotated[
@@ -59,6 +67,7 @@ def export(
         exits=exits,
         target_error=target_error,
         clean=clean,
+        windows=windows,
         none_label=none_label,
         sensitive=sensitive or (),
         portable=portable,

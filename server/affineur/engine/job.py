@@ -1,7 +1,7 @@
 """One caller's texts, from their arrival to their scores.
 
 A text and a row of the model are different things. The tokenizer cuts texts into segments, the model answers each
-segment, and the job aggregates those answers into one for each text. Today's tokenizer gives each text one segment.
+segment, and the job aggregates those answers into one for each text.
 """
 
 import enum

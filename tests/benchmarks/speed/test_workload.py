@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from affineur_bench.speed.plan import BenchmarkPlan, ModelFolders
 from affineur_bench.speed.workload import Workload, spread_by_length
 from tests import support
+from tests.mail import as_mail
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +48,10 @@ def test_a_truncated_text_fits_and_keeps_the_end_that_the_model_reads(workload, 
     assert lengths.max() == 12
     assert np.median(lengths) == 12
     assert workload.truncate(["merci"], 12, side) == ["merci"]
+
+
+def test_every_engine_gets_cleaned_texts_of_one_window(workload, classifier):
+    long = "colis " * 600
+    texts = workload._as_peers_read([as_mail("Mon colis est perdu."), long, ("Objet", long)])
+    assert texts[0] == "Mon colis est perdu."
+    assert len(classifier.model.tokenizer.encode(texts).batch) == 3

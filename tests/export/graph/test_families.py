@@ -44,7 +44,7 @@ def transformers_probabilities(folder, texts=TEXTS):
 
 
 def assert_matches(source, out, reference=None, route="packed", **options):
-    bundle = export(str(source), out, Options(**options))
+    bundle = export(str(source), out, Options(windows=1, **options))
     assert bundle.manifest.route == route
     with Classifier(out) as classifier:
         results = classifier.classify(TEXTS, top_k=99)

@@ -8,7 +8,9 @@ import random
 import string
 from functools import cache
 
+import numpy as np
 import pytest
+import tokenizers
 import transformers
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -211,3 +213,20 @@ def test_a_batch_of_long_texts_is_tokenised_a_few_at_a_time(build):
 def test_the_quicker_moses_rules_give_the_same_words(build, text):
     tokenizer, encoder, _ = build("moses")
     assert encoder.encode([text]).ids == [tokenizer(text).input_ids]
+
+
+@given(st.integers(1, 120), st.integers(0, 120), st.integers(1, 4), st.sampled_from(["right", "left"]))
+def test_windows_are_runs_of_a_text_that_cover_it_unless_it_is_truncated(first, second, windows, side):
+    words = [f"w{number}" for number in range(first + second)]
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: int(word[1:]) for word in words}, "w0"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    text = (" ".join(words[:first]), " ".join(words[first:])) if second else " ".join(words)
+    encoder = TextEncoder(backend, 20, side, None)
+    encoded = encoder.encode(["w0", text], windows=windows)
+    segments = encoded.ids[1:]
+    assert encoded.text_numbers == [0] + [1] * len(segments)
+    assert len(segments) <= windows
+    assert {len(ids) for ids in segments} == {min(20, len(words))}
+    assert segments[0 if side == "right" else -1] == encoder.encode([text]).ids[0]
+    assert all(np.count_nonzero(np.diff(ids) != 1) <= bool(second) for ids in segments)
+    assert encoded.truncated[1] == (set().union(*segments) != set(range(len(words))))

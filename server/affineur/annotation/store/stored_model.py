@@ -57,7 +57,7 @@ class StoredModel:
 def truncation_of(bundle: Bundle) -> str:
     """Describe which tokens of a text a bundle reads, as `models.truncation` stores it."""
     manifest = bundle.manifest
-    return f"{manifest.max_tokens} {manifest.truncation_side} {manifest.cleaning}"
+    return f"{manifest.max_tokens} {manifest.truncation_side} {manifest.windows} {manifest.cleaning}"
 
 
 def gives_same_logits(bundle: Bundle, weights: str, truncation: str | None) -> bool:

@@ -57,7 +57,7 @@ async def label_scores(
     work = classifier.submit(texts, "full" if function else "adaptive", truncation_side=truncation_side)
     scores = await wait_for_scores(request, work)
     if not truncate and scores.truncated.any():
-        limit = classifier.manifest.max_tokens
+        limit = classifier.manifest.max_tokens * (1 if truncation_side else classifier.manifest.windows)
         raise InputError(f'Text {scores.truncated.argmax()} has over {limit} tokens. Send "truncate": true.')
     lists_of = partial(_label_lists, classifier, function, listed)
     return await json_response(scores, lambda: in_parts(lists_of, scores) if nested else lists_of(scores)[0])

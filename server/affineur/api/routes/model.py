@@ -15,11 +15,12 @@ router = APIRouter(prefix="/v1", tags=["model"])
 
 
 class Limits(BaseModel):
-    """The texts and bytes that a request may hold, and the tokens that the model reads of a text."""
+    """The texts and bytes that a request may hold, the tokens of a window, and a text's windows at most."""
 
     texts: int
     body_bytes: int
     tokens: int
+    windows: int
 
 
 class ModelResponse(BaseModel):
@@ -82,6 +83,6 @@ async def model(request: Request) -> ModelResponse:
         flags_unfamiliar=calibration.novelty_threshold is not None,
         sensitive=calibration.sensitive.labels if calibration.sensitive else [],
         checks=engine.variant.checks,
-        limits=Limits(texts=MAX_TEXTS, body_bytes=MAX_BODY_BYTES, tokens=manifest.max_tokens),
+        limits=Limits(texts=MAX_TEXTS, body_bytes=MAX_BODY_BYTES, tokens=manifest.max_tokens, windows=manifest.windows),
         rights=[right for right in RIGHTS if right in held],
     )
