@@ -25,6 +25,7 @@ TEMPERATURE = 2.0  # softens the targets: the runners-up show which texts are ha
 NOVELTY_LOSS_WEIGHT = 0.03
 LEARNING_RATE = 3e-3
 SIZE_MULTIPLE = 128
+ALIGNED_TEXTS = 256
 
 
 class Student(nn.Module):  # type: ignore[misc]
@@ -51,6 +52,13 @@ class Student(nn.Module):  # type: ignore[misc]
         inner = nn.functional.gelu(self.dense(self._features(batch)))
         logits = self.output(nn.functional.dropout(inner, 0.1, self.training))
         return logits.float(), self.novelty(inner)[:, 0].float()
+
+    def align_logits(self, data: DistillationSet) -> None:
+        """Shift all the logits, so that the highest matches the full model's on average. No probability changes."""
+        sample = np.arange(min(len(data.batch), ALIGNED_TEXTS))
+        with torch.no_grad():
+            logits, _ = self(data.batch.select(sample))
+            self.output.bias += float(data.logits[sample].max(1).mean()) - logits.max(1).values.mean()
 
     def write(self, file: Path, rarity: Rarity) -> None:
         """Write the graph: logits [B, classes], then the uncalibrated margins [B] and novelty [B] that decide exits.
@@ -114,6 +122,7 @@ def distill(data: DistillationSet, word_embeddings: Floats) -> Student:
             schedule.step()
             optimiser.zero_grad()
     student.eval()
+    student.align_logits(data)
     return student
 
 

@@ -39,6 +39,7 @@ class Outcomes:
         probabilities: The calibrated probabilities.
         margins: The margins, as they are served.
         reasons: Why each text needs review, as it is served: [texts, reasons].
+        novelty: How far each text's novelty is above the threshold of the stage that answered, if there is one.
         learnt: Which texts trained the model.
         calibrating: Which texts fitted its calibration.
         cross_fitted: Whether the probabilities of all those come from temperatures that other texts fitted.
@@ -50,6 +51,7 @@ class Outcomes:
     probabilities: Floats
     margins: Floats
     reasons: Flags
+    novelty: Floats | None
     learnt: Flags
     calibrating: Flags
     cross_fitted: bool
@@ -189,10 +191,17 @@ def outcomes(
         probabilities=probabilities,
         margins=margins,
         reasons=reasons,
+        novelty=_excess_novelty(classifier, scores[depth]),
         learnt=learnt,
         calibrating=calibrating,
         cross_fitted=bool(calibrating.any() and cross_fitted[calibrating].all()),
     )
+
+
+def _excess_novelty(classifier: Classifier, scores: Scores) -> Floats | None:
+    if scores.novelty is None or classifier.calibration.novelty_threshold is None:
+        return None
+    return scores.novelty - classifier.model.variant.novelty_thresholds[scores.answered_by]
 
 
 def _folds(

@@ -72,7 +72,7 @@ class OffTopic:
     """How the off-topic texts fare. The AUROCs say how well each score alone tells them from the other texts."""
 
     unflagged: Missed
-    novelty_auroc: float | None  # None if the bundle has no novelty score
+    novelty_auroc: float | None  # None if the bundle flags no text as unfamiliar
     margin_auroc: float
 
 
@@ -216,7 +216,7 @@ def _missed(flagged: Flags) -> Missed:
 
 
 def _off_topic(outcomes: Outcomes, relevant: Flags) -> OffTopic:
-    novelty = outcomes.scores.novelty
+    novelty = outcomes.novelty
     return OffTopic(
         unflagged=_missed(outcomes.flagged[~relevant]),
         novelty_auroc=None if novelty is None else auroc(novelty[~relevant], novelty[relevant]),
