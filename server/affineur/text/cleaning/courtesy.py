@@ -46,10 +46,11 @@ _HANDOVERS = _COURTESIES | vocabulary("""
     quelqu pense crois trouver trouverez veuillez collegue convenu comme directement fyi pi see below forwarding
     forwarded fwd handle handling could customer one came received morning inbox deal follow up here over pls pick
     someone passing along mistake find dossier perso personnelle standard accueil mere pere take t en dire qu it
-    think meant mailbox""")
+    think meant mailbox renvoie renvoi reste restee sans premier initial ami amie mari femme fils fille voisin voisine
+    behalf resending unanswered original""")
 _ADDRESSEES = _SMALL_WORDS | vocabulary("""
     bonjour bonsoir hello re monde service client clients clientele sav support commercial technique apres vente
-    responsable directeur directrice maitre docteur mademoiselle mlle sir sirs madam ms mrs dr there everyone
+    responsable directeur directrice maitre docteur mademoiselle mlle dames sir sirs madam ms mrs dr there everyone
     everybody folks guys customer care whom may concern nouveau""")
 
 _HELLO = (
@@ -105,7 +106,8 @@ _HANDOVER = any_of(
     r"plus bas|votre (?:information|attention$)|pour (?:vous|toi) je|prendre|take this",
     r"fais suivre|occupe\w*|en charge|regarder|traiter|gerer|oe?il|voici (?:le|la|un|une) (?:mail|message|demande)",
     r"client|cliente|below|forward(?:ing|ed)|fwd|handle|for (?:you|your \w+|info\w*|action)$|a look|look (?:at|into)",
-    r"customer|deal with|pick|over to you",
+    r"customer|deal with|pick|over to you|renvoie (?:\w+ ){1,2}(?:message|mail|courriel|demande)|resending",
+    r"de la part d[eu]|on behalf",
 )
 
 

@@ -17,6 +17,8 @@ class Notice(NamedTuple):
     topic: frozenset[str]
     enough: int
     voice: re.Pattern[str]
+    needs_no_voice_from: int | None = None
+    """So many words of the topic make a notice in any phrasing. None if a customer may well write of that topic."""
     is_banner: bool = False
     """Whether it stands above the request, rather than after it."""
 
@@ -44,13 +46,16 @@ _NOTICES = {
             r"toute (?:utilisation|diffusion).{0,150}(?:interdite|autorisee|proscrite)s?",
             r"tout message electronique",
             r"(?:societe|expediteur) decline toute",
-            r"confidentiality notice|(?:avis|clause) de confidentialite|disclaimer",
+            r"confidentiality notice|(?:avis|clause) de (?:confidentialite|non.responsabilite)|disclaimer",
+            r"n'engagen?t? (?:que|pas)|(?:opinions|views) (?:exprimee|expressed)\w*|accepts? no (?:liab|respons)\w+",
+            r"(?:intended|meant) (?:only|solely|exclusively) for",
         ),
+        needs_no_voice_from=5,
     ),
     "ecology": Notice(
         _stems("""imprimer imprimez impression environnement planete papier arbres necessaire pensez ecologique eco
         print printing environment paper trees consider necessary think need nature economisons co2 mail email
-        message courriel"""),
+        message courriel energie carbone pollue energy carbon green screen"""),
         2,
         any_of(
             rf"(?:n'imprim\w+|(?:ne pas |avant d'|besoin d')imprimer) {_THIS_MAIL}",
@@ -58,6 +63,7 @@ _NOTICES = {
             r"n'imprim(?:ez|ons) (?:que|qu'|pas)",
             r"think before|(?:consider|think \w+|save) (?:the |a )?(?:env|pla|tree)\w+",
             r"(?:pens|preserv|proteg|respect|economis)(?:ez|ons) (?:a )?(?:l'environnement|la planete|le papier)",
+            rf"(?:un|chaque|every|an) {_MAIL}.{{0,40}}(?:energie|co2|pollue|carbone?|energy)|think green",
             r"g de co2|eco.(?:attitude|geste|responsable)s? ?[:!,] ?\w+",
         ),
     ),
@@ -88,9 +94,11 @@ _NOTICES = {
     ),
     "antivirus": Notice(
         _stems("""virus viruses antivirus verifiee analyse absence logiciel garanti controle scanned checked free
-        software malware avast avg norton kaspersky eset bitdefender mcafee mailscanner www aucun"""),
+        software malware avast avg norton kaspersky eset bitdefender mcafee mailscanner www aucun securite suspect
+        menace security threats"""),
         2,
         any_of(
+            rf"{_THIS_MAIL} (?:a ete|has been|was) (?:analyse|verifie|controle|scanne|checked)\w*",
             rf"{_THIS_MAIL}.{{0,100}}(?:anti.?)?virus\w*|virus.{{0,60}}{_THIS_MAIL}",
             r"^(?:(?:garanti )?sans virus|virus.free)\W*www|^(?:scanned by|analyse par)",
         ),
@@ -118,7 +126,11 @@ _NOTICES = {
         _stems("""sas sarl sa sasu eurl capital rcs siret siren siege social tva ape naf orias immatriculee
         registered england wales office company number vat ltd limited droits reserves rights reserved"""),
         2,
-        any_of(r"au capital|rcs|siege social|registered (?:in|office)|tous droits reserves|all rights reserved"),
+        any_of(
+            r"au capital|rcs|siege social|registered (?:in|office)|tous droits reserves|all rights reserved",
+            r"immatriculee? (?:a|au)|orias",
+        ),
+        needs_no_voice_from=4,
     ),
     "working hours": Notice(
         _stems(
@@ -154,6 +166,10 @@ _TAGLINE = re.compile(
     r"|message dicte|yahoo mail ?: )(?P<rest>.{0,110})"
 )
 _APOLOGY = any_of(r"excus\w+|pardon\w*|desole|typos|brevity")
+_TYPOS = re.compile(
+    r"[-_( ]*+(?:(?:envoye|ecrit|tape|redige|dicte|sent|typed|written) [^.?]{0,50})?"
+    r"(?:pardon\w*|excus\w+|desolee?|sorry) (?:\w+ ){0,3}(?:fautes|coquilles|brievete|typos|brevity)[\w ']{0,30}\W*"
+)
 _COMPLAINT = any_of("mais|pas|jamais|rien|hier|erreur|le|et|compte|adresse|espace|but|not|never|error|and|account|to")
 _LABEL = re.compile(
     r"\W*+(?:externe?|external|ext|disclaimer|avertissement|unsubscribe|se des(?:inscrire|abonner)|sans virus"
@@ -162,10 +178,12 @@ _LABEL = re.compile(
 
 
 def is_tagline(key: str) -> bool:
-    """Whether a folded line names the sender's phone or mail program."""
-    found = _TAGLINE.match(key) if len(key) < 200 else None
-    if not found:
+    """Whether a folded line names the sender's phone or mail program, or begs pardon for its typos."""
+    if len(key) >= 200:
         return False
+    found = _TAGLINE.match(key)
+    if not found:
+        return bool(_TYPOS.fullmatch(key))
     rest = found["rest"]
     if key.startswith("yahoo") or _APOLOGY.search(rest):
         return True
@@ -191,12 +209,18 @@ def notice_in(key: str, following: Iterable[str] = ()) -> Notice | None:
         return None
     key = key.lstrip(" !-_=#[(|/\\")
     for notice in _NOTICES.values():
-        if not cues.isdisjoint(notice.topic) and notice.voice.search(key) and not _is_personal(key):
+        if not cues.isdisjoint(notice.topic) and _sounds_like(notice, key, cues) and not _is_personal(key):
             more_cues = _stems(" ".join(other for other in following if not _is_personal(other)))
             cues |= more_cues
             if len(cues & notice.topic) >= notice.enough:
                 return notice
     return None
+
+
+def _sounds_like(notice: Notice, key: str, cues: frozenset[str]) -> bool:
+    if notice.needs_no_voice_from and len(cues & notice.topic) >= notice.needs_no_voice_from:
+        return True
+    return bool(notice.voice.search(key))
 
 
 def _is_personal(key: str) -> bool:

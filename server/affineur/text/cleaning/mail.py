@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 from affineur.text.cleaning import ATTACHED_MARK, courtesy
+from affineur.text.cleaning.filler import without_filler
 from affineur.text.cleaning.folding import any_of, fold
 from affineur.text.cleaning.footers import FIRST_PERSON
 from affineur.text.cleaning.history import Parts, split_history, with_marks_apart
@@ -40,7 +41,7 @@ def request_of(text: str) -> str:
     if "\n" in plain:
         compact = _BLANK_LINES.sub("\n\n", with_marks_apart(plain))
         lines = [line.strip() for line in compact.split("\n", MAX_LINES)]
-        request = _subject_and_request(lines) or "\n".join(split_history(lines).own).strip() or plain
+        request = without_filler(_subject_and_request(lines)) or "\n".join(split_history(lines).own).strip() or plain
     return request if request.encode(errors="ignore").decode().strip() else text
 
 
