@@ -10,7 +10,7 @@ from affineur.types import DEFAULT_PORT, Text
 TEXTS = [
     "Bonjour,\n\nMon colis devait arriver mardi, toujours rien.\n\nCordialement,\nMarie Lefèvre\n\n"
     "Le 3 mars, la boutique a écrit :\n> Votre facture est disponible.",
-    "Je suis absente du bureau cette semaine, et de retour le 24 août.",
+    "Prenez-vous des stagiaires en février ?",
 ]
 """An e-mail that can be automated, and an off-topic text."""
 
