@@ -105,7 +105,9 @@ def calibrate(
         wrong = ~task.correct(scores[depth].logits, truth)
         review[depth] = review_threshold(margins[~set_aside], wrong[~set_aside], settings.target_error)
         if review[depth].reason and set_aside.any():
-            remark = f"That leaves out {plural(int(set_aside.sum()), 'text')} flagged as unfamiliar or sensitive."
+            remark = (
+                f"These counts leave out {plural(int(set_aside.sum()), 'text')} flagged as unfamiliar or sensitive."
+            )
             review[depth] = replace(review[depth], reason=f"{review[depth].reason} {remark}")
         label_counts = np.bincount(probabilities.argmax(1), minlength=len(task.labels))
         flagged = set_aside | review[depth].flags(margins)

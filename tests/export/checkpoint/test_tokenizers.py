@@ -69,7 +69,7 @@ def default_ids(source, texts):
 
 
 def assert_gives(expected, source):
-    bundle = export(str(source), source.with_name("bundle"))
+    bundle = export(str(source), source.with_name("bundle"), Options(windows=1))
     assert served_ids(bundle, TEXTS) == trained_ids(source, TEXTS) == expected
     return bundle
 

@@ -88,7 +88,7 @@ def test_a_sensitive_label_that_the_model_lacks_is_refused():
 def test_with_every_label_sensitive_calibration_says_why_and_a_report_is_made(bundle, classifier, unseen, tmp_path):
     folder = shutil.copytree(bundle, tmp_path / "bundle")
     every_label = [word for label in classifier.labels for word in ("--sensitive", label)]
-    assert "leaves out 503 texts flagged as" in run("calibrate", folder, "--data", unseen, *every_label)
+    assert "leave out 503 texts flagged as" in run("calibrate", folder, "--data", unseen, *every_label)
     run("evaluate", folder, "--data", unseen, "--report", tmp_path / "report.html")
     assert "sensitive 100.0%" in (tmp_path / "report.html").read_text()
 
