@@ -13,7 +13,10 @@ VALUE = re.compile(
     r"|\b[0-9a-f]{16}\b|[-+]?\d+([,.]\d+)*(e-\d+)?|\b(true|false|bert|camembert|int8|fp32)\b"
 )
 # Whether these lines appear depends on the model's quality, on a random draw, or on the machine's speed.
-OUTCOME = re.compile(r"^(Kept|Rejected|Automated:|Suggestions:|Calibration:|Reasons for review)|flagged for review")
+OUTCOME = re.compile(
+    r"^(Kept|Rejected|Automated:|Suggestions:|Calibration:|Reasons for review|Flagged as)|flagged for review"
+    r'|"review_reasons": \[$|^ +"(ambiguous|unfamiliar)",?$'
+)
 
 
 def shapes(output):

@@ -1,11 +1,14 @@
 """Texts that mislead the student trip the guard, in process and in a server. The measurements must say so."""
 
+import json
 import random
+import shutil
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
+from affineur import Classifier
 from affineur_bench.speed.endpoints import serve_bundle
 from affineur_bench.speed.plan import BenchmarkPlan, ModelFolders
 from affineur_bench.speed.results import Fidelity
@@ -14,6 +17,22 @@ from affineur_bench.speed.workload import Workload
 from tests import support
 
 PLAN = BenchmarkPlan((), threads=1)
+
+
+@pytest.fixture(scope="module")
+def bundle(bundle, tmp_path_factory):
+    """With a student that answers however unsure it is."""
+    folder = shutil.copytree(bundle, tmp_path_factory.mktemp("rash") / "bundle")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["variants"]["cpu"]["stages"][0]["exit"]["threshold"] = 0
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def classifier(bundle):
+    with Classifier(bundle, guard_share=0) as loaded:
+        yield loaded
 
 
 @pytest.fixture(scope="module")

@@ -44,7 +44,7 @@ def transformers_probabilities(folder, texts=TEXTS):
 
 
 def assert_matches(source, out, reference=None, route="packed", **options):
-    bundle = export(str(source), out, Options(windows=1, **options))
+    bundle = export(str(source), out, Options(clean=False, windows=1, **options))
     assert bundle.manifest.route == route
     with Classifier(out) as classifier:
         results = classifier.classify(TEXTS, top_k=99)
@@ -173,7 +173,7 @@ def test_a_folder_from_optimum_is_an_input(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert_matches(folder, tmp_path / "bundle", reference=source, route="padded")
-    export(str(source), tmp_path / "packed")
+    export(str(source), tmp_path / "packed", Options(clean=False, windows=1))
     with Classifier(tmp_path / "bundle") as adopted, Classifier(tmp_path / "packed") as packed:
         np.testing.assert_allclose(adopted.embed(TEXTS), packed.embed(TEXTS), atol=1e-4)
 

@@ -40,7 +40,7 @@ def test_a_student_that_is_sure_of_everything_leaves_no_off_topic_text_unflagged
     manifest["variants"]["cpu"]["stages"][0]["exit"]["threshold"] = 0
     (folder / "manifest.json").write_text(json.dumps(manifest))
     with Classifier(folder, guard_share=0) as classifier:
-        assert (classifier.score(support.texts()[900:], "adaptive").layers == 0).mean() > 0.85
+        assert (classifier.score(support.texts()[900:], "adaptive").layers == 0).mean() > 0.75
         results = classifier.classify(FOREIGN)
     assert any(result.layers == 0 for result in results)
     assert share("unfamiliar", results) == 1

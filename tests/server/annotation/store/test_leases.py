@@ -29,9 +29,9 @@ def test_a_lease_holds_ambiguous_texts_with_the_models_own_probabilities(client,
 
 
 def test_near_copies_neither_fill_a_batch_nor_go_to_two_people(client, classifier):
-    texts = support.texts(500)
-    long = [text for text in texts if len(text) > 90]
-    hardest = long[classifier.rank(long, 1)[0].index]
+    by_margin = [support.texts(500)[ranked.index] for ranked in classifier.rank(support.texts(500))]
+    hardest = next(text for text in by_margin if len(text) > 90)
+    texts = by_margin[by_margin.index(hardest) :]
     copies = [f"{hardest} {number}" for number in range(100)] + [
         f"{hardest} {word}" for word in "abcdefghijklmnopqrstuv"
     ]

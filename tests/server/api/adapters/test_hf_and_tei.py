@@ -36,7 +36,8 @@ def test_predict_tells_a_pair_from_a_batch(server, classifier):
 @pytest.mark.parametrize("own_side", ["right", "left"])
 def test_truncation_follows_the_request_or_else_the_bundle(bundle, classifier, own_side, tmp_path):
     folder = shutil.copytree(bundle, tmp_path / "b")
-    write_manifest(Bundle(folder, read_bundle(folder).manifest.model_copy(update={"truncation_side": own_side})))
+    one_window = {"truncation_side": own_side, "windows": 1}
+    write_manifest(Bundle(folder, read_bundle(folder).manifest.model_copy(update=one_window)))
     kept = {"right": "facture " * 600, "left": "colis " * 600}
     with queues.application(folder, str(tmp_path / "q.db")) as client:
         for direction in ("Left", "Right", None):
@@ -52,7 +53,8 @@ def test_truncation_follows_the_request_or_else_the_bundle(bundle, classifier, o
         ({"inputs": ""}, 400, "Empty"),
         ({"inputs": ["a", "b", "c"]}, 422, "Validation"),
         ({"inputs": [["a"]] * 10_001}, 422, "Validation"),
-        ({"inputs": "colis " * 600, "truncate": False}, 422, "Validation"),
+        ({"inputs": "colis " * 2100, "truncate": False}, 422, "Validation"),
+        ({"inputs": "colis " * 600, "truncate": False, "truncation_direction": "Right"}, 422, "Validation"),
         ({"inputs": "a" * MAX_BODY_BYTES}, 413, "Validation"),
     ],
 )
