@@ -1,6 +1,7 @@
-"""Greetings, pleasantries, sign-offs and forwarders' notes: sentences made only of words that ask nothing."""
+"""Greetings, pleasantries and sign-offs: sentences made only of words that ask nothing."""
 
 import re
+from collections.abc import Callable
 
 from affineur.text.cleaning.folding import MAX_FOLDED, any_of, fold, vocabulary, words
 
@@ -12,7 +13,7 @@ _SMALL_WORDS = vocabulary("""
     un une vos votre vous y madame monsieur mesdames messieurs mme mr cher chere chers equipe bien about again all
     am an and any are as at be can do for from have i if in is it ll much my of or our s so team that the this to us
     very we will with you your yours""")
-_COURTESIES = _SMALL_WORDS | vocabulary("""
+COURTESIES = _SMALL_WORDS | vocabulary("""
     merci mercii mci remercie remercions remerciant remerciements avance beaucoup bcp infiniment mille grand
     vivement aide reponse retour attention comprehension diligence reactivite rapidite temps patience assistance
     soutien mail message courriel rapide prompte prompt favorable positive part portee porterez accorderez
@@ -38,16 +39,6 @@ _COURTESIES = _SMALL_WORDS | vocabulary("""
     revoir tenez traiter dernier precedent votre encore tres sympathique famille proches joyeuses infinie gratitude
     reconnaissant reconnaissante efforts late apologies having quickly had ahead regarding following up ve possible
     cote tard""")
-_HANDOVERS = _COURTESIES | vocabulary("""
-    info infos traitement traiter action suivi donner voir ci dessous joint apres bas transfere transferer transmets
-    transmet transmis transfert fais suivre voici voila cf peux pouvez pourrais pourriez peut regarder occuper
-    occupes charge prendre gerer repondre lui client cliente clients recu recue arrive arrivee matin hier soir boite
-    erreur svp stp plait il elle jeter coup oil oeil qui concerne service destine ceci cela celui celle ticket
-    quelqu pense crois trouver trouverez veuillez collegue convenu comme directement fyi pi see below forwarding
-    forwarded fwd handle handling could customer one came received morning inbox deal follow up here over pls pick
-    someone passing along mistake find dossier perso personnelle standard accueil mere pere take t en dire qu it
-    think meant mailbox renvoie renvoi reste restee sans premier initial ami amie mari femme fils fille voisin voisine
-    behalf resending unanswered original""")
 _ADDRESSEES = _SMALL_WORDS | vocabulary("""
     bonjour bonsoir hello re monde service client clients clientele sav support commercial technique apres vente
     responsable directeur directrice maitre docteur mademoiselle mlle dames sir sirs madam ms mrs dr there everyone
@@ -101,14 +92,6 @@ _TRAILING = re.compile(
     r"(?:[,;] *| - | )(?=(?:bien |tres |best |kind )?(?:cordialement|cdl?t|regards)|merci (?:d'|par )avance"
     r"|bonne (?:journee|soiree)|thanks in advance|bien a vous)"
 )
-_HANDOVER = any_of(
-    r"fyi|pi|pour (?:info\w*|traitement|action|suivi|suite|toi|vous$)|a traiter|ci.dessous|transfer\w+|transm\w+",
-    r"plus bas|votre (?:information|attention$)|pour (?:vous|toi) je|prendre|take this",
-    r"fais suivre|occupe\w*|en charge|regarder|traiter|gerer|oe?il|voici (?:le|la|un|une) (?:mail|message|demande)",
-    r"client|cliente|below|forward(?:ing|ed)|fwd|handle|for (?:you|your \w+|info\w*|action)$|a look|look (?:at|into)",
-    r"customer|deal with|pick|over to you|renvoie (?:\w+ ){1,2}(?:message|mail|courriel|demande)|resending",
-    r"de la part d[eu]|on behalf",
-)
 
 
 def without_greeting(text: str) -> str:
@@ -143,8 +126,8 @@ def _is_addressee(text: str, *, may_name: bool, any_case: bool) -> bool:
     return may_name and len(names) <= 3 and names[0].istitle() and all(name[0].isupper() for name in names)
 
 
-def without_courtesies(text: str, *, forwarding: bool = False) -> tuple[str, str]:
-    """Drop the courteous sentences of a text, and a forwarder's too if asked.
+def without_courtesies(text: str, *, also: Callable[[str], bool] | None = None) -> tuple[str, str]:
+    """Drop the courteous sentences of a text, and those that `also` picks.
 
     Return what is left, and the folded courtesies that came after it.
     """
@@ -156,21 +139,13 @@ def without_courtesies(text: str, *, forwarding: bool = False) -> tuple[str, str
     pieces = _SENTENCE_END.split(text)
     for sentence, space in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
         key = fold(sentence)
-        start = 0 if forwarding and is_handover(sentence) else _courtesy_start(sentence, key)
+        start = 0 if also and also(sentence) else _courtesy_start(sentence, key)
         signs = bool(closing) and not space and _is_signed(sentence, closing)
         if start and not signs:
             kept += sentence + space if start == len(sentence) else sentence[:start].rstrip(" ,;\n") + space
             closing = ""
         closing += key[start:]
     return kept.rstrip(), closing
-
-
-def is_handover(sentence: str) -> bool:
-    """Whether a sentence only passes a message on, as "Pour traitement, merci" does."""
-    found = words(fold(sentence))
-    unknown = [word for word in words(sentence)[1:] if fold(word) not in _HANDOVERS and not word.istitle()]
-    named = bool(found) and (found[0] in _HANDOVERS or sentence[len(found[0]) :].startswith(","))
-    return named and len(unknown) <= len(found) // 12 and bool(_HANDOVER.search(" ".join(found)))
 
 
 def _is_signed(sentence: str, closing: str) -> bool:
@@ -189,7 +164,7 @@ def _courtesy_start(sentence: str, key: str) -> int:
     if formula := _FORMULA.search(key):
         lead = key[: formula.start()]
         if len(words(key[formula.end() :])) <= _MAX_NAME:
-            return 0 if _COURTESIES.issuperset(words(lead)) else formula.start()
+            return 0 if COURTESIES.issuperset(words(lead)) else formula.start()
     trailing = _TRAILING.search(key, max(len(key) - 80, 0))
     if trailing and _is_courtesy(sentence[trailing.end() :], key[trailing.end() :]):
         # "Il m'a répondu cordialement." is no sign-off.
@@ -204,9 +179,9 @@ def _is_courtesy(sentence: str, key: str) -> bool:
     if key.rstrip(" ,.!") in _SEE_YOU:
         return True
     if offer := _AT_DISPOSAL.search(key) if "hesit" in key or "feel" in key else None:
-        return _COURTESIES.issuperset(words(key[: offer.start()] + key[offer.end() :]))
+        return COURTESIES.issuperset(words(key[: offer.start()] + key[offer.end() :]))
     found = words(key)
-    polite = next((index for index, word in enumerate(found) if word not in _COURTESIES), len(found))
+    polite = next((index for index, word in enumerate(found) if word not in COURTESIES), len(found))
     if not polite or len(found) - polite > _MAX_NAME:
         return False
     if polite < len(found) and not _ends_on_name(sentence, found[:polite], len(found) - polite):

@@ -209,8 +209,8 @@ def notice_in(key: str, following: Iterable[str] = ()) -> Notice | None:
         return None
     key = key.lstrip(" !-_=#[(|/\\")
     for notice in _NOTICES.values():
-        if not cues.isdisjoint(notice.topic) and _sounds_like(notice, key, cues) and not _is_personal(key):
-            more_cues = _stems(" ".join(other for other in following if not _is_personal(other)))
+        if not cues.isdisjoint(notice.topic) and _sounds_like(notice, key, cues) and not is_personal(key):
+            more_cues = _stems(" ".join(other for other in following if not is_personal(other)))
             cues |= more_cues
             if len(cues & notice.topic) >= notice.enough:
                 return notice
@@ -223,7 +223,7 @@ def _sounds_like(notice: Notice, key: str, cues: frozenset[str]) -> bool:
     return bool(notice.voice.search(key))
 
 
-def _is_personal(key: str) -> bool:
+def is_personal(key: str) -> bool:
     """Whether the sender speaks of themselves or asks a question, as few notices do."""
     return bool(FIRST_PERSON.search(key) or key.endswith("?")) and not _PERSONAL_NOTICE.search(key)
 

@@ -40,8 +40,8 @@ _FIELDS = {
     "from": "de|from|expediteur|de la part de",
     "sent": "envoye(?: le)?|sent|date d'envoi",
     "subject": "objet|subject|sujet",
-    "other": "a|to|pour|date|cc|cci|bcc|copie(?: a)?|destinataires?|repondre a|reply.to|importance|priorite"
-    "|pieces? jointes?|attachments?",
+    "to": "a|to|pour|destinataires?",
+    "other": "date|cc|cci|bcc|copie(?: a)?|repondre a|reply.to|importance|priorite|pieces? jointes?|attachments?",
 }
 _RUN_ON_SUBJECT = re.compile(r"(?:objet|subject) ?:")
 _FIELD = re.compile("(?:" + "|".join(f"(?P<{name}>{labels})" for name, labels in _FIELDS.items()) + ") *:")
@@ -54,6 +54,11 @@ class Parts:
     own: list[str] = field(default_factory=list)
     earlier: list[str] = field(default_factory=list)
     earlier_subject: str = ""
+    earlier_sender: str = ""
+    """The "From" header, or the whole of "On <date>, <someone> wrote:"."""
+    earlier_recipient: str = ""
+    above_quote: int = 0
+    """How many of the sender's own lines come before the first `>` quote, if there is one."""
     forwards: bool = False
     """Whether a line such as "Forwarded message" says so."""
     marked: bool = False
@@ -102,6 +107,7 @@ def _take_quote(lines: list[str], start: int, parts: Parts) -> int:
         end += 1
     quote = [line[1:].lstrip() for line in lines[start:end]]
     if not any(parts.earlier):  # Apple Mail puts the introduction inside the quote
+        parts.above_quote = len(parts.own)
         first = next((index for index, line in enumerate(quote) if line), 0)
         quote = quote[_skip_introduction(quote, first, parts) :]
     parts.earlier += quote
@@ -130,6 +136,7 @@ def _skip_introduction(lines: list[str], start: int, parts: Parts) -> int:
         elif _FIELD.match(key):
             return _skip_headers(lines, index, parts, marked=index > start)
         elif length := _attribution_length(lines, index, key):
+            parts.earlier_sender = parts.earlier_sender or " ".join(lines[index : index + length])
             return _next_filled(lines, index + length)
         else:
             break
@@ -195,7 +202,7 @@ def _skip_headers(lines: list[str], start: int, parts: Parts, *, marked: bool) -
     for index in range(start, min(start + 24, len(lines))):
         line = lines[index]
         if found := _FIELD.match(fold(line[:40]).lstrip()):
-            if found.lastgroup in values and found.lastgroup != "other":
+            if found.lastgroup in values and found.lastgroup not in ("to", "other"):
                 break
             values[found.lastgroup] = line.partition(":")[2].strip("* \xa0")
             end = index + 1
@@ -213,6 +220,8 @@ def _skip_headers(lines: list[str], start: int, parts: Parts, *, marked: bool) -
         return start
     if not any(parts.earlier):
         parts.earlier_subject = values.get("subject", "")
+        parts.earlier_sender = values.get("from", "")
+        parts.earlier_recipient = values.get("to", "")
         parts.marked = marked or parts.forwards
     return _next_filled(lines, end)
 

@@ -3,7 +3,8 @@
 import re
 from itertools import pairwise
 
-from affineur.text.cleaning import ATTACHED_MARK, courtesy
+from affineur.text.cleaning import ATTACHED_MARK, courtesy, covering, notes
+from affineur.text.cleaning.covering import Author
 from affineur.text.cleaning.filler import without_filler
 from affineur.text.cleaning.folding import any_of, fold
 from affineur.text.cleaning.footers import FIRST_PERSON
@@ -23,11 +24,8 @@ _PREFIXES = re.compile(
     re.IGNORECASE,
 )
 _FORWARD_PREFIX = re.compile(r"(?:\[[^\]]{0,60}\] *)?\[?(?:tr|fwd?|transf) ?:")
-_REPLY_PREFIX = re.compile(r"(?:\[[^\]]{0,60}\] *)?(?:re|rep) ?:")
-_AHEAD = re.compile(r"avance|advance")
+_AHEAD = re.compile(r"avance|advance|merci de (?:bien vouloir|faire|prendre|traiter|donner|me tenir)")
 _WAITING = any_of("attente", "attendant", "espere", "reviens", "hearing", "let me know")
-_AGENT_S_WORDS = any_of("votre", "vos", "nous", "your", "we")
-_CUSTOMER_S_WORDS = any_of("mon", "ma", "mes", "me rembourser", "my")
 
 
 def request_of(text: str) -> str:
@@ -84,7 +82,7 @@ def _requests(lines: list[str], *, forwards: bool | None) -> str:
         _request(lines[start:end], forwards=forwards) for start, end in pairwise([0, *starts, len(lines)])
     )
     if any(attached):
-        note = request_in(note.split("\n"), forwarding=True)
+        note = _forwarder_s_request(note.split("\n"))
     return "\n\n".join(filter(None, [note, *attached]))
 
 
@@ -100,7 +98,7 @@ def _request(lines: list[str], *, forwards: bool | None) -> str:
     for _ in range(MAX_FORWARDS):
         parts = split_history(lines)
         request, reads_on = _own_request(parts, forwards=forwards)
-        if is_replied_to and _is_agent_s(request):  # the request is in the message that it answers, if anywhere
+        if is_replied_to and covering.is_agent_s(request):  # the request is in the message that it answers, if anywhere
             request, reads_on = "", True
             if not any(parts.earlier):
                 return "\n\n".join(filter(None, requests)) or reminder
@@ -123,19 +121,15 @@ def _replies(parts: Parts, *, forwards: bool | None) -> bool:
     """Whether a message may answer the earlier one. Under headers with a plain subject, only its own "Re:" says so."""
     if parts.forwards or forwards or (forwards is None and parts.under_line and not any(parts.own)):
         return False
+    if covering.is_to_helpdesk(parts) or covering.is_signed_by_sender(parts):
+        return False
     subject = fold(parts.earlier_subject)
-    return forwards is False or not subject or bool(_REPLY_PREFIX.match(subject))
-
-
-def _is_agent_s(request: str) -> bool:
-    """Whether a text speaks as a helpdesk does: of "votre colis", and never of "mon colis"."""
-    key = fold(request)
-    return bool(_AGENT_S_WORDS.search(key)) and not _CUSTOMER_S_WORDS.search(key)
+    return forwards is False or not subject or bool(covering.REPLY_PREFIX.match(subject))
 
 
 def _reminder(lines: list[str]) -> str:
     """Find the line by which a reply that asks nothing new still asks for an answer."""
-    return next((line for line in lines if courtesy.is_handover(line) or _WAITING.search(fold(line))), "")
+    return next((line for line in lines if notes.is_handover(line) or _WAITING.search(fold(line))), "")
 
 
 def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:
@@ -143,21 +137,30 @@ def _own_request(parts: Parts, *, forwards: bool | None) -> tuple[str, bool]:
     if not any(parts.earlier):
         return request_in(parts.own), False
     if parts.forwards or forwards or (forwards is None and _FORWARD_PREFIX.match(fold(parts.earlier_subject))):
-        return request_in(parts.own, forwarding=True), True
+        return _forwarder_s_request(parts.own), True
     request = request_in(parts.own)
+    if covering.is_mere_note(request):
+        return "", True
+    first, _, rest = request.partition("\n")
+    if [first] == parts.own[:1] and any(parts.own[1:2]) and covering.is_mere_note(rest):  # under a subject
+        return first, True
+    author = covering.author_of_earlier(parts)
     if not request:
-        thanks = _thanks(parts.own)
+        thanks = "" if author in (Author.CUSTOMER, Author.THIRD_PARTY) else _thanks(parts.own)
         return thanks, not thanks
-    if len(request) < 300 and any(courtesy.is_handover(line) for line in request.splitlines()):
-        note = request_in(parts.own, forwarding=True)
-        may_be_subject = note == parts.own[0] and bool(parts.own[1:2] and parts.own[1])
-        if not note or may_be_subject:
-            return note, True
-    return request, False
+    return request, covering.needs_earlier(request, author) and not covering.answers_inline(parts)
+
+
+def _forwarder_s_request(lines: list[str]) -> str:
+    """Return what a forwarder says besides handing the message over."""
+    request = request_in(lines)
+    if not request or len(request) > notes.MAX_NOTE:
+        return request
+    return "" if covering.is_mere_note(request) else request_in(lines, forwarding=True)
 
 
 def _thanks(lines: list[str]) -> str:
-    """Find the thanks that are all that a reply says. Thanks in advance are for the quoted request."""
+    """Find the thanks that are all that a reply says. Thanks in advance, or for acting, are for the quoted request."""
     for line in lines:
         key = fold(line)
         if courtesy.THANKS.search(key[:40]) and not _AHEAD.search(key):

@@ -3,9 +3,10 @@
 from enum import Enum, auto
 from itertools import takewhile
 
-from affineur.text.cleaning import courtesy, footers, signature
+from affineur.text.cleaning import courtesy, footers, notes, signature
 from affineur.text.cleaning.folding import MAX_FOLDED, fold, words
-from affineur.text.cleaning.passages import SIGNATURE_MARKS, Passage, passages_of
+from affineur.text.cleaning.passages import SIGNATURE_MARKS, Passage, passages_of, wrapped_end
+from affineur.text.cleaning.small_print import Position, is_small_print
 
 _LOOK_AHEAD = 4  # passages
 
@@ -39,6 +40,7 @@ class _Reader:
         self._forwarding = forwarding
         self._place = _Place.BODY
         self._notice: footers.Notice | None = None  # the one that is being read
+        self._position = Position.OPENING  # as set by the last greeting, notice or passage that was kept
         self._name_is_due = False
         self._names = 0  # of the last passages kept, those that may be a signature
         self._gap = "\n"
@@ -52,7 +54,9 @@ class _Reader:
         text = courtesy.without_greeting(passage.text)
         if text != passage.text and (text or len(self.kept) <= 1):
             self._place = _Place.BODY
-        text, closing = courtesy.without_courtesies(footers.without_tagline(text), forwarding=self._forwarding)
+            self._position = Position.OPENING
+        is_note = notes.is_handover if self._forwarding else None
+        text, closing = courtesy.without_courtesies(footers.without_tagline(text), also=is_note)
         if text:
             rest = passage if text == passage.text else Passage(text, fold(text), passage.starts_paragraph)
             self._read_content(rest, following)
@@ -71,6 +75,7 @@ class _Reader:
     def _start_paragraph(self) -> None:
         self._gap = "\n\n"
         self._notice = None
+        self._position = min(self._position, Position.APART)
         self._name_is_due = False
         if self._place is _Place.CARD:
             self._place = _Place.AFTER_CARD if self.kept else _Place.SIGNED
@@ -88,12 +93,24 @@ class _Reader:
             return True
         paragraph = (other.key for other in takewhile(lambda other: not other.starts_paragraph, following))
         self._notice = footers.notice_in(key, paragraph)
-        if not (self._notice or footers.is_tagline(key)):
+        is_notice = bool(self._notice) or self._is_small_print(passage, following)
+        if not (is_notice or footers.is_tagline(key)):
             return False
         if self.kept and not (self._notice and self._notice.is_banner):
             may_follow_subject = len(self.kept) == 1 and self._gap == "\n" and self._place is _Place.BODY
             self._place = _Place.THANKED if may_follow_subject else _Place.CARD
+            goes_on = is_notice and (not may_follow_subject or wrapped_end(passage, following))
+            self._position = Position.UNDER_NOTICE if goes_on else Position.APART
         return True
+
+    def _is_small_print(self, passage: Passage, following: list[Passage]) -> bool:
+        if not self.kept or self._place is _Place.DETAILS:
+            return False
+        is_apart = passage.under_rule or self._names > 0 or self._place not in (_Place.BODY, _Place.THANKED)
+        position = max(self._position, Position.APART) if is_apart else self._position
+        if position is Position.BODY and not passage.starts_paragraph:
+            position = Position.OPENING
+        return is_small_print(passage.key, position, wrapped_end=wrapped_end(passage, following))
 
     def _read_content(self, passage: Passage, following: list[Passage]) -> None:
         if signature.is_postscript(passage.key) or signature.is_form_request(passage.key):
@@ -142,6 +159,7 @@ class _Reader:
         self._names = self._names + 1 if may_sign else 0
         self.kept.append(self._gap + passage.text)
         self._gap = "\n"
+        self._position = Position.BODY
         if signature.announces_details(passage.key):
             self._place = _Place.DETAILS
         elif self._place is not _Place.DETAILS:

@@ -9,6 +9,7 @@ from affineur.text.cleaning.folding import MAX_FOLDED, fold
 SIGNATURE_MARKS = ("--", "—", "––")
 
 _WRAP_WIDTHS = range(38, 82)  # characters
+_FULL_WIDTHS = range(60, 82)
 _UNFINISHED = (" de", " du", " au", " à", " et", " la", " le", " the", " of", " to", " and", "Madame,", "agréer,")
 _RULE = re.compile(r"[-_=*~#+.—–─ ]+")
 _BRACKET = re.compile(r"[<\[\]]")
@@ -27,25 +28,36 @@ class Passage:
     text: str
     key: str
     starts_paragraph: bool
+    under_rule: bool = False
 
 
 def passages_of(lines: list[str]) -> list[Passage]:
     """Group stripped lines into passages."""
     passages: list[Passage] = []
     previous = ""
+    under_rule = False
     for whole_line in lines:
         line = _PLACEHOLDER.sub("", whole_line).strip() if _BRACKET.search(whole_line) else whole_line
         if not line or (_RULE.fullmatch(line) and line not in SIGNATURE_MARKS):
             previous = ""
+            under_rule = under_rule or bool(line)
             continue
         key = fold(line)
         if _is_wrapped(previous, line, key) and len(passages[-1].text) < MAX_FOLDED:
             passages[-1].text += "\n" + line
             passages[-1].key += " " + key
         else:
-            passages.append(Passage(line, key, starts_paragraph=not previous))
+            passages.append(Passage(line, key, starts_paragraph=not previous, under_rule=under_rule))
         previous = line
+        under_rule = False
     return passages
+
+
+def wrapped_end(passage: Passage, following: list[Passage]) -> str:
+    """Return the folded rest of a sentence that fills its line, and may go on with a capital in the next passage."""
+    last_line = passage.text.rpartition("\n")[2]
+    is_cut = len(last_line) in _FULL_WIDTHS and not last_line.endswith((".", "!", "?"))
+    return following[0].key if is_cut and following and not following[0].starts_paragraph else ""
 
 
 def _is_wrapped(previous: str, line: str, key: str) -> bool:
