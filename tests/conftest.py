@@ -17,6 +17,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from tests import support
+from tests.startup import sitecustomize
+
+STARTUP = str(Path(sitecustomize.__file__).parent)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")]))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -31,6 +35,13 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Start with one file that builds the models, and with those that need none, so that no process waits for them."""
+    with_models = list(dict.fromkeys(item.path for item in items if "built" in item.fixturenames))
+    later = set(with_models[1:])
+    items.sort(key=lambda item: item.path in later)
 
 
 @pytest.fixture(scope="session", autouse=True)
