@@ -4,6 +4,8 @@ PORT ?= 8000
 # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries. With no NVIDIA GPU, its CPU build comes from this index.
 # Set it to a mirror, or to nothing to use PyPI alone.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+# A requirement for uv, such as `uv`, to install with it. It is quicker than pip, but reads none of pip's settings.
+WITH_UV ?=
 
 BIN := $(VENV)/bin
 
@@ -19,9 +21,10 @@ dev: $(VENV)/with-dev  ## Also install the benchmarks, the linters and what the 
 test:  ## Run every check and every test
 	$(MAKE) --jobs 2 lint pytest
 
-# In the order of their names, the slowest files come early, and those that share a server or a browser stay together.
-pytest: dev optimum  ## Run every test, in two processes
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# In the order of tests/conftest.py, the slowest files come early, and those that share a server stay together.
+# Tests also wait for servers, disks and time-outs, so it takes three processes to keep two cores busy.
+pytest: $(VENV)/compiled optimum  ## Run every test, in three processes
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: dev  ## Check style, types and the layers
 	$(BIN)/ruff check .
@@ -58,6 +61,10 @@ define try-cpu-torch
 	|| echo "That failed, so PyTorch will come from PyPI, with several gigabytes of CUDA libraries."
 endef
 
+# `$(call install-packages,ARGUMENTS)`. If uv fails, as it does where only pip knows the mirror, pip takes over.
+UV_INSTALL = $(PIP_INSTALL) "$(WITH_UV)" && $(@D)/bin/uv pip install --quiet --python $(@D)/bin/python
+install-packages = $(if $(WITH_UV),$(UV_INSTALL) $1 ||) $(PIP_INSTALL) $1
+
 define prepare-environment
 test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 $(if $(and $(TORCH_INDEX),$(TORCH_PIN),$(LINUX_WITHOUT_GPU)),$(try-cpu-torch))
@@ -66,13 +73,18 @@ endef
 # `with-NAME` adds the extra NAME of pyproject.toml to the one environment.
 $(VENV)/with-%: constraints.txt pyproject.toml
 	$(prepare-environment)
-	$(PIP_INSTALL) --constraint $< --editable ".[$*]"
+	$(call install-packages,--constraint $< --editable ".[$*]")
+	touch $@
+
+# One process compiles what the tests import, or else they all would at once.
+$(VENV)/compiled: $(VENV)/with-dev
+	$(BIN)/pytest --collect-only --quiet --quiet
 	touch $@
 
 .venv-%/installed: PIP_INSTALL += --no-compile
 .venv-%/installed: benchmarks/peers/%.txt
 	$(prepare-environment)
-	$(PIP_INSTALL) --requirement $<
+	$(call install-packages,--requirement $<)
 	touch $@
 
 .venv-gpu/installed: pyproject.toml

@@ -82,7 +82,7 @@ def make(tmp_path, indexes):
     write_script(programs / "pip", f'exec "{programs}/python" "{pip_folder}/__pip-runner__.py" "$@"')
     write_script(programs / "affineur", 'echo "ran affineur $*"')
 
-    def run(target, torch_index, gpu=False):
+    def run(target, torch_index, *settings, gpu=False):
         write_script(programs / "nvidia-smi", "exit 0" if gpu else "exit 9")
         environment = {
             "PATH": f"{programs}:{os.environ['PATH']}",
@@ -91,7 +91,7 @@ def make(tmp_path, indexes):
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "PIP_NO_CACHE_DIR": "1",
         }
-        command = ["make", target, f"TORCH_INDEX={torch_index}"]
+        command = ["make", target, f"TORCH_INDEX={torch_index}", *settings]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
         return {path.stem for path in tmp_path.glob(".venv/lib/*/site-packages/*.dist-info")}, done.stdout
@@ -122,4 +122,9 @@ def test_the_demo_still_runs_where_only_pypi_can_be_reached(make):
 
 def test_a_machine_with_a_gpu_gets_the_cuda_build(make, indexes):
     installed, _ = make("demo", f"{indexes}/cpu", gpu=True)
+    assert installed == CUDA_BUILD
+
+
+def test_pip_takes_over_where_uv_cannot_be_had(make):
+    installed, _ = make("demo", "", "WITH_UV=uv")
     assert installed == CUDA_BUILD
