@@ -163,13 +163,18 @@ def load_base(source: str, labels: Sequence[str], multi_label: bool) -> Checkpoi
     """Load an encoder under a new, random head. A head that it already has was trained for other labels."""
     encoder = load_encoder(source)
     config = encoder.config
-    config.id2label = dict(enumerate(labels))
-    config.label2id = {label: index for index, label in enumerate(labels)}
-    config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
+    name_classes(config, labels, multi_label)
     with explained(source):
         model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
     model.base_model.load_state_dict(encoder.model.state_dict(), strict=False)
     return Checkpoint(model.config, encoder.tokenizer, model.to(encoder.model.device))
+
+
+def name_classes(config: Any, labels: Sequence[str], multi_label: bool) -> None:
+    """Write a new task into a config, as transformers names it."""
+    config.id2label = dict(enumerate(labels))
+    config.label2id = {label: index for index, label in enumerate(labels)}
+    config.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
 
 
 def load_config_and_tokenizer(source: str) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ from affineur_export.graph import packed as blocks
 from affineur_export.graph.encoder import Linear
 from affineur_export.graph.onnx_writer import Graph
 from affineur_export.novelty.score import Rarity
-from affineur_export.training.fitting import mixed_precision, warm_up_then_decay
+from affineur_export.training.steps import mixed_precision, warm_up_then_decay
 
 WORD_SIZE = 128
 WIDTH = 256

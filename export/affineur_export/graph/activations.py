@@ -13,7 +13,7 @@ from affineur.bundle import PROBES
 from affineur.types import Ints, Text
 from affineur_export.checkpoint.loading import Checkpoint, token_counts
 from affineur_export.checkpoint.reference import TokenisedText
-from affineur_export.graph.encoder import EncoderWeights, layer_modules
+from affineur_export.graph.encoder import EncoderWeights, HeadWeights, layer_modules
 
 OBSERVED_TOKENS = 10_000
 MIN_OBSERVED_TEXTS = 64
@@ -75,7 +75,7 @@ def _observed_texts(checkpoint: Checkpoint, texts: Sequence[Text]) -> list[Token
 def _matmuls(checkpoint: Checkpoint, encoder: EncoderWeights) -> Iterator[tuple[MatmulId, Any, bool]]:
     """Yield each matmul of the graph, a PyTorch module that gets the same input, and whether it is for [CLS] alone."""
     for number, modules in enumerate(layer_modules(checkpoint), 1):
-        cls_only = number == len(encoder.layers) and encoder.head is not None
+        cls_only = number == len(encoder.layers) and isinstance(encoder.head, HeadWeights)
         if cls_only:
             yield (number, "query"), modules["query"], True
             yield (number, "key_value"), modules["key"], False

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from affineur.types import Floats
+from affineur_export.checkpoint.blend import Blend
 from affineur_export.checkpoint.loading import OFFSET_POSITIONS, Checkpoint, head_layers
 
 _BERT = {
@@ -95,6 +96,14 @@ class HeadWeights:
 
 
 @dataclass(frozen=True)
+class BlendWeights:
+    """The head of a `Blend`, which reads every token."""
+
+    output: Linear  # of the mean of the tokens' vectors
+    token_logits: Floats  # [vocabulary, classes]
+
+
+@dataclass(frozen=True)
 class EncoderWeights:
     """The embeddings, the layers, and the classification head if there is one."""
 
@@ -103,7 +112,7 @@ class EncoderWeights:
     types: Floats | None  # [2, H], where the model reads token types
     norm: Norm
     layers: list[Layer]
-    head: HeadWeights | None
+    head: HeadWeights | BlendWeights | None
 
     @property
     def hidden_size(self) -> int:
@@ -147,7 +156,7 @@ def read_encoder(checkpoint: Checkpoint) -> EncoderWeights:
         types=types,
         norm=_norm(embeddings.LayerNorm),
         layers=[_layer(modules, checkpoint.config.num_attention_heads) for modules in layer_modules(checkpoint)],
-        head=None if model is model.base_model else _head(*head_layers(model)),
+        head=_head(model),
     )
 
 
@@ -160,7 +169,12 @@ def _layer(modules: dict[str, Any], attention_heads: int) -> Layer:
     return Layer(**parts, attention_heads=attention_heads)
 
 
-def _head(dense: Any, activation: Any, output: Any) -> HeadWeights:
+def _head(model: Any) -> HeadWeights | BlendWeights | None:
+    if model is model.base_model:
+        return None
+    if isinstance(model, Blend):
+        return BlendWeights(Linear.of(model.head), _array(model.token_logits))
+    dense, activation, output = head_layers(model)
     last = Linear.of(output)
     if len(last.bias) == 1:  # sigmoid(z) is the softmax of (0, z)
         last = Linear(np.pad(last.weight, ((0, 0), (1, 0))), np.pad(last.bias, (1, 0)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from affineur.bundle import Stage
 from affineur.types import Floats, Ints, Precision
-from affineur_export.graph.encoder import EncoderWeights, HeadWeights, Layer, Linear, Norm
+from affineur_export.graph.encoder import BlendWeights, EncoderWeights, HeadWeights, Layer, Linear, Norm
 from affineur_export.graph.onnx_writer import Graph
 from affineur_export.graph.quantise import QuantisedLayer, QuantisedLinear, QuantisedModel, quantise_embeddings
 
@@ -126,12 +126,13 @@ def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: Quantis
     `pooled` is the mean of the tokens that enter this layer, which the novelty score reads.
     """
     layer = encoder.layers[-1]
-    if encoder.head is None:  # an untrained [CLS] vector says little, so take the tokens' mean
-        hidden = full_layer(graph, hidden, layer, int8)
-        vectors = mean_tokens(graph, graph.cast(hidden, np.float32))
-    else:
+    if isinstance(encoder.head, HeadWeights):
         vectors = graph.cast(cls_layer(graph, hidden, layer, int8), np.float32)
-        graph.output("logits", head(graph, vectors, encoder.head), "B", len(encoder.head.output.bias))
+    else:  # [CLS] was not trained to stand for the text, so take the tokens' mean
+        vectors = mean_tokens(graph, graph.cast(full_layer(graph, hidden, layer, int8), np.float32))
+    if weights := encoder.head:
+        logits = head(graph, vectors, weights) if isinstance(weights, HeadWeights) else blend(graph, vectors, weights)
+        graph.output("logits", logits, "B", len(weights.output.bias))
         graph.output("pooled", mean_tokens(graph, graph.cast(hidden, np.float32)), "B", encoder.hidden_size)
     graph.output("vectors", vectors, "B", encoder.hidden_size)
 
@@ -140,6 +141,14 @@ def head(graph: Graph, vectors: str, weights: HeadWeights) -> str:
     """[B, features] -> [B, classes], always in fp32."""
     inner = graph.op(weights.activation, graph.op("Gemm", vectors, weights.dense.weight, weights.dense.bias))
     return graph.op("Gemm", inner, weights.output.weight, weights.output.bias)
+
+
+def blend(graph: Graph, vectors: str, weights: BlendWeights) -> str:
+    """[B, H] and tokens [T, 3] -> [B, classes], always in fp32: the encoder's logits, plus those of the n-grams."""
+    from_encoder = graph.op("Gemm", vectors, weights.output.weight, weights.output.bias)
+    by_token = graph.cast(look_up(graph, weights.token_logits, TOKEN_ID), np.float32)
+    from_ngrams = graph.op("Mul", mean_tokens(graph, by_token), graph.op("Sqrt", token_counts(graph)))
+    return graph.op("Add", from_encoder, from_ngrams)
 
 
 def linear(graph: Graph, rows: str, matmul: Linear | QuantisedLinear) -> str:
@@ -170,12 +179,17 @@ def first_tokens(graph: Graph, packed: str) -> str:
 
 def mean_tokens(graph: Graph, packed: str) -> str:
     """[T, H] -> [B, H], in fp32."""
-    counts = graph.op("Unsqueeze", graph.cast(lengths(graph), np.float32), [1])  # [B, 1]
+    counts = token_counts(graph)
     zeros = graph.op("Mul", graph.cast(pad_indices(graph), np.float32), np.float32(0))  # [B, L]
     ranks = graph.op("CumSum", graph.op("Add", zeros, np.float32(1)), 1)  # 1 to L in each row
     mask = graph.cast(graph.op("LessOrEqual", ranks, counts), np.float32)
     shares = graph.op("Unsqueeze", graph.op("Div", mask, counts), [1])  # [B, 1, L]
     return graph.op("Squeeze", graph.op("MatMul", shares, pad(graph, packed)), [1])
+
+
+def token_counts(graph: Graph) -> str:
+    """Each text's number of tokens: [B, 1], in fp32."""
+    return graph.op("Unsqueeze", graph.cast(lengths(graph), np.float32), [1])
 
 
 def pad(graph: Graph, packed: str) -> str:

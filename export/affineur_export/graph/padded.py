@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from affineur.bundle import Stage
 from affineur.errors import ModelError
+from affineur_export.checkpoint.blend import Blend
 from affineur_export.checkpoint.loading import Checkpoint, mean_tokens
 from affineur_export.checkpoint.onnx_folder import GRAPH, INPUTS, OnnxCheckpoint
 
@@ -47,7 +48,8 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
         if self.portable:
             return {"logits": logits}
         *_, before_last, last = output.hidden_states
-        return {"logits": logits, "vectors": last[:, 0], "pooled": mean_tokens(before_last, attention_mask)}
+        vectors = mean_tokens(last, attention_mask) if isinstance(self.model, Blend) else last[:, 0]
+        return {"logits": logits, "vectors": vectors, "pooled": mean_tokens(before_last, attention_mask)}
 
 
 def _trace(checkpoint: Checkpoint, file: Path, portable: bool) -> None:
