@@ -1,19 +1,22 @@
 """A checkpoint -> a verified, calibrated bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import PROBES, Bundle, Checks, Manifest, Source, bundle_files, read_bundle, seal
+from affineur.bundle import PROBES, Bundle, Calibration, Checks, Manifest, Source, bundle_files, read_bundle, seal
 from affineur.bundle.replacing import replacing_folder
+from affineur.classifier import Classifier
 from affineur.console import plural
 from affineur.errors import InputError
 from affineur.evaluation.calibration import ReviewSettings
+from affineur.evaluation.cross_validation import CrossValidation, cross_validated_calibration
 from affineur.evaluation.held_out import calibration_for, source_of
 from affineur.text.cleaning import RULES_VERSION
-from affineur.types import DEFAULT_TARGET_ERROR, DEFAULT_WINDOWS, Columns, Examples, Text
+from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Text
+from affineur_export.checkpoint.blend import is_blend, load_blend
 from affineur_export.checkpoint.description import describe, write_tokenizer
 from affineur_export.checkpoint.history import TrainingRecord, provenance, read_record, replaced_lineage
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
@@ -51,7 +54,8 @@ class Options:
 
     Attributes:
         data: Labelled texts that training never saw. They check the graphs, certify the exits and calibrate.
-        texts: The training texts, with or without labels. They show what is familiar, and fit int8 and the student.
+        texts: The training texts, with or without labels, and any others. They show what is familiar, and fit int8 and
+            the student. Some that Affineur's training did not read may certify the student instead.
         columns: Where the texts and the labels are in those files.
         labels: The classes' names, in order, in place of the checkpoint's.
         precision: "auto" keeps the faster of int8 and fp32, among those that pass the parity check.
@@ -97,7 +101,9 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
         settings = _review_settings(record, draft.manifest, options)
         cleaning = RULES_VERSION if options.clean and record.clean else 0
         decisions: list[str] = []
-        data = read_data(draft.manifest, options.data, options.texts, options.columns, settings.none_label, cleaning)
+        data = read_data(
+            draft.manifest, record, options.data, options.texts, options.columns, settings.none_label, cleaning
+        )
         if options.none_label and isinstance(options.texts, Path):
             _require_use_of_none_label(data, draft.manifest)
         if data.left_out:
@@ -106,29 +112,51 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             )
         if cleaning and cleaning_harms(checkpoint, draft.task, data.held_out.on_topic(data.none_label), decisions):
             cleaning = 0
+        # Folds say nothing of a bundle that reads texts otherwise than they did.
+        as_trained = draft.task.has_head and bool(cleaning) == record.clean
+        folds = CrossValidation.read(Path(source)) if as_trained else None
+        fitting = data.for_fitting(cleaning)
+        as_served = {"cleaning": cleaning, "windows": options.windows or draft.task.default_windows}
+
+        def calibrate(classifier: Classifier) -> Calibration:
+            if folds:
+                return cross_validated_calibration(classifier, folds, data.held_out, settings, fitting.unseen)
+            return calibration_for(classifier, data.held_out, settings)
+
+        def novelty_threshold(bundle: Bundle) -> float | None:
+            with open_classifier(_with_fields(bundle, as_served)) as classifier:
+                return calibrate(classifier).novelty_threshold
 
         # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
-        bundle, checks = _build(source, checkpoint, draft, data.for_fitting(cleaning), options, decisions)
-        # The mean of several windows would drown a label that applies to one of them.
-        windows = options.windows or (1 if draft.task.multi_label else DEFAULT_WINDOWS)
-        bundle = Bundle(folder, bundle.manifest.model_copy(update={"cleaning": cleaning, "windows": windows}))
+        bundle, checks = _build(source, checkpoint, draft, fitting, options, decisions, novelty_threshold)
+        bundle = _with_fields(bundle, as_served)
         with open_classifier(bundle) as classifier:
             measured = {
                 "checks": checks.model_copy(update={"decisions": decisions}),
-                "calibration": calibration_for(classifier, data.held_out, settings, _calibration_source(data, options)),
+                "calibration": calibrate(classifier).model_copy(update={"source": _calibration_source(data, options)}),
                 "probes": classifier.model.probe().tolist(),
             }
             seal(bundle.with_variant(classifier.model.variant.model_copy(update=measured)))
     return read_bundle(out)
 
 
+def _with_fields(bundle: Bundle, fields: dict[str, int]) -> Bundle:
+    return Bundle(bundle.path, bundle.manifest.model_copy(update=fields))
+
+
 def _build(
-    source: str, checkpoint: Checkpoint, draft: Bundle, data: FittingData, options: Options, decisions: list[str]
+    source: str,
+    checkpoint: Checkpoint,
+    draft: Bundle,
+    data: FittingData,
+    options: Options,
+    decisions: list[str],
+    novelty_threshold: Callable[[Bundle], float | None],
 ) -> tuple[Bundle, Checks]:
     """Write and check the draft's graphs: the model, then the novelty score, then the student."""
     packed = draft.manifest.route == "packed"
     int8_texts, parity_rows = data.set_aside_for_int8() if packed else (data.texts, data.labelled)
-    parity = _parity_check(checkpoint, draft, parity_rows, int8_texts)
+    parity = _parity_check(checkpoint, draft, parity_rows, data.unseen, int8_texts)
     require_same_tokens(source, checkpoint, draft, parity.texts)
     if packed:
         trial = write_packed_variant(parity, checkpoint, options.precision, decisions, texts=int8_texts)
@@ -149,7 +177,8 @@ def _build(
         data.texts,
         decisions,
         rarity=rarity,
-        target_error=options.target_error,
+        unseen=len(parity.reference.truth) + len(data.unseen),
+        novelty_threshold=novelty_threshold,
         dressed=data.cleaned,
     )
     return bundle, parity.reference.compare(outputs)
@@ -158,7 +187,9 @@ def _build(
 def _load(source: str, options: Options) -> Checkpoint:
     graph = exported_graph(Path(source))
     if graph is None:
-        return load_encoder(source) if options.headless else load_classifier(source)
+        if options.headless:
+            return load_encoder(source)
+        return load_blend(source) if is_blend(source) else load_classifier(source)
     if options.headless or options.portable:
         raise InputError(f"{source} holds an ONNX graph only. --portable and --no-head need the PyTorch checkpoint.")
     return load_onnx(graph)
@@ -198,14 +229,19 @@ def _calibration_source(data: ExportData, options: Options) -> Source | None:
     return options.parent.variant("cpu").calibration.source if options.parent else None
 
 
-def _parity_check(checkpoint: Checkpoint, draft: Bundle, labelled: Examples, other_texts: list[Text]) -> ParityCheck:
-    """Check on the labelled rows. If they are few, add perturbed texts: the model may know the others by heart."""
+def _parity_check(
+    checkpoint: Checkpoint, draft: Bundle, labelled: Examples, unseen: list[Text], other_texts: list[Text]
+) -> ParityCheck:
+    """Check on the labelled rows, then on the other `unseen` texts.
+
+    If they are few, add perturbed texts: the model may know the others by heart.
+    """
     rng = np.random.default_rng(0)
     sample = labelled.subset(rng.permutation(len(labelled.texts))[:MAX_PARITY_TEXTS].tolist())
     unaltered = other_texts + sample.texts
     perturbed = []
     if len(unaltered) >= MIN_INT8_TEXTS:
-        perturbed = perturb(unaltered, max(0, MIN_PARITY_TEXTS - len(sample.texts)), rng)
-    texts = [checkpoint.reference.checkable(text) for text in (*sample.texts, *perturbed, *AWKWARD_TEXTS)]
+        perturbed = perturb(unaltered, max(0, MIN_PARITY_TEXTS - len(sample.texts) - len(unseen)), rng)
+    texts = [checkpoint.reference.checkable(text) for text in (*sample.texts, *unseen, *perturbed, *AWKWARD_TEXTS)]
     logits = checkpoint.class_logits(texts)
     return ParityCheck(draft, texts, Reference(draft.task, logits, draft.task.encode(sample.labels)))

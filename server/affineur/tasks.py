@@ -11,7 +11,7 @@ from typing import ClassVar, NoReturn, assert_never
 import numpy as np
 
 from affineur.errors import ModelError
-from affineur.types import Flags, Floats, Ints, TaskName
+from affineur.types import DEFAULT_WINDOWS, Flags, Floats, Ints, TaskName
 
 Decisions = Ints | Flags
 Temperatures = Floats | float
@@ -28,6 +28,7 @@ class Task(ABC):
     activation: ClassVar[str | None]  # the function that gives the probabilities
     has_head: ClassVar[bool] = True
     multi_label: ClassVar[bool] = False
+    default_windows: ClassVar[int] = DEFAULT_WINDOWS  # through which a long text is read
 
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels = list(labels)
@@ -154,6 +155,7 @@ class MultiLabel(Task):
     name = "multi-label"
     activation = "sigmoid"
     multi_label = True
+    default_windows = 1  # the mean of several would drown a label that applies to one of them
 
     def __init__(self, labels: Sequence[str], thresholds: Sequence[float] = ()) -> None:
         super().__init__(labels)

@@ -52,6 +52,7 @@ class Examples:
     labels: list[tuple[str, ...]]
     columns: Columns
     classes: tuple[str, ...] = ()  # in the file's own order, if it declares one
+    chosen: tuple[Text, ...] = ()  # the texts that a queue asked for: they are no random sample
 
     def subset(self, rows: Sequence[int]) -> "Examples":
         """Return these rows, in this order."""

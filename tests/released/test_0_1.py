@@ -12,7 +12,8 @@ from affineur import Classifier
 from affineur.bundle import read_bundle
 from affineur.errors import InputError
 from affineur.evaluation.calibration import ReviewSettings
-from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
+from affineur.evaluation.held_out import outcomes, read_labelled
+from affineur.evaluation.recalibration import recalibrate
 from affineur.types import Columns
 from tests import queues, support
 from tests.mail import as_mail

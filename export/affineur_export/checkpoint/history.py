@@ -1,4 +1,4 @@
-"""What `train` records beside a checkpoint, and where an exported bundle comes from."""
+"""What `train` and `build` record beside a checkpoint, and where an exported bundle comes from."""
 
 import hashlib
 from pathlib import Path
@@ -32,6 +32,7 @@ class TrainingRecord(Record):
 
     base: str | None = None
     learnt: TextSet = TextSet()  # by this training, or by the base's
+    unlabelled: TextSet = TextSet()  # that it read too
     clean: bool = True  # False if it was told to learn from e-mails as they came
     none_label: str | None = None  # of the off-topic rows
     files: tuple[str, ...] = ()
@@ -45,7 +46,7 @@ def write_record(folder: Path, record: TrainingRecord) -> None:
 
 
 def read_record(checkpoint: str) -> TrainingRecord:
-    """Return what is known of a checkpoint's training. That is nothing, unless `train` wrote it."""
+    """Return what is known of a checkpoint's training. That is nothing, unless Affineur wrote it."""
     folder = Path(checkpoint)
     if (folder / RECORD_FILE).is_file():
         try:

@@ -1,5 +1,6 @@
 """Adding a certified student to a bundle. The model itself is not touched."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from affineur.bundle import Bundle, Exit
 from affineur.console import plural
 from affineur.engine.cpu import CpuGraph
-from affineur.evaluation.calibration import fit_novelty_threshold
 from affineur.types import Floats, Text
 from affineur_export.checkpoint.loading import Checkpoint
 from affineur_export.distill import policy
@@ -30,20 +30,24 @@ def add_student(
     decisions: list[str],
     *,
     rarity: Rarity | None,
-    target_error: float,
+    unseen: int,
+    novelty_threshold: Callable[[Bundle], float | None],
     dressed: bool,
 ) -> tuple[Bundle, Floats]:
-    """Distill a student on `texts`, and certify it on the parity check's labelled rows.
+    """Distill a student on `texts`, and certify it on the parity check's first texts, which are `unseen`.
 
     Return the trial's bundle with its student, if it can have one, and its logits on the check's texts. Why it was kept
-    or not is appended to `decisions`. `rarity` is part of the bundle's novelty score, and `target_error` is what it
-    will be calibrated for. With `dressed`, the student also learns to ignore the dressing of e-mails.
+    or not is appended to `decisions`. `rarity` is part of the bundle's novelty score, and `novelty_threshold`
+    calibrates that score. With `dressed`, the student also learns to ignore the dressing of e-mails.
     """
     bundle = trial.bundle
-    labelled = len(parity.reference.truth)
-    full_logits = trial.outputs[:labelled]
+    full_logits = trial.outputs[:unseen]
     if obstacle := _obstacle(bundle, len(texts), full_logits):
         decisions.append(f"No early exits: {obstacle}.")
+        return bundle, trial.outputs
+    threshold = novelty_threshold(bundle)
+    if threshold is None:
+        decisions.append("No early exits: the student learns what to flag from the calibration, and there is none.")
         return bundle, trial.outputs
     assert rarity is not None  # the novelty score takes fewer texts than the student
     file = bundle.path / "student.onnx"
@@ -52,12 +56,9 @@ def add_student(
         data = distillation_set(classifier, texts, extra_words=extra_words, rarity=rarity, dressed=dressed)
         word_embeddings = checkpoint.model.get_input_embeddings().weight.detach().cpu().numpy()
         distill(data, word_embeddings).write(file, rarity)
-        unseen = classifier.model.tokenizer.encode(parity.texts[:labelled]).batch
-        served = in_batches(classifier, unseen, CpuGraph(file).run, "Checking the student")
-        full = classifier.score(parity.texts[:labelled])
-        threshold = fit_novelty_threshold(
-            bundle.task, classifier.postprocessor, full, parity.reference.truth, target_error
-        )
+        batch = classifier.model.tokenizer.encode(parity.texts[:unseen]).batch
+        served = in_batches(classifier, batch, CpuGraph(file).run, "Checking the student")
+        full = classifier.score(parity.texts[:unseen])
         assert full.novelty is not None
         answers = policy.Answers(
             task=bundle.task,
@@ -65,10 +66,10 @@ def add_student(
             novelty=served["novelty"],
             full=full_logits,
             unfamiliar=full.novelty > threshold,
-            lengths=unseen.lengths,
+            lengths=batch.lengths,
             layers=classifier.model.layers,
         )
-    reference = replace(parity.reference, logits=parity.reference.logits[:labelled])
+    reference = replace(parity.reference, logits=parity.reference.logits[:unseen])
     closed = Exit(id=file.stem, file=file.name, threshold=1.0, max_tokens=data.max_tokens)
     outcome = policy.certify(
         answers, closed, acceptable=lambda logits: not reference.failure(logits, TOTAL_AGREEMENT + SAMPLING_ROOM)
@@ -84,18 +85,18 @@ def add_student(
         return bundle, classifier.score(parity.texts, "adaptive").logits
 
 
-def _obstacle(bundle: Bundle, texts: int, labelled_logits: Floats) -> str | None:
+def _obstacle(bundle: Bundle, texts: int, unseen_logits: Floats) -> str | None:
     """Say why a bundle can have no student, if it cannot."""
     single_label = bundle.task.has_head and not bundle.task.multi_label
     if not (single_label and bundle.manifest.route == "packed" and "cpu" in bundle.manifest.variants):
         return "they are only for single-label models on the packed route, on a CPU"
-    usable = int((~bundle.task.near_ties(labelled_logits)).sum())
+    usable = int((~bundle.task.near_ties(unseen_logits)).sum())
     needs = []
     if texts < MIN_TEXTS:
-        needs.append(f"{MIN_TEXTS} texts in --texts (it has {texts})")
+        needs.append(f"{MIN_TEXTS} texts to learn from (there are {texts})")
     if usable < policy.MIN_ROWS:
-        needs.append(f"{policy.MIN_ROWS} rows in --data that are not near-ties (it has {usable})")
-    return f"they need at least {' and '.join(needs)}" if needs else None
+        needs.append(f"{policy.MIN_ROWS} that training never read, near-ties apart (there are {usable})")
+    return f"they need at least {' and '.join(needs)}. Unlabelled texts will do" if needs else None
 
 
 def _random_words(checkpoint: Checkpoint) -> list[str]:
@@ -113,7 +114,7 @@ def _with_exit(bundle: Bundle, exit_: Exit) -> Bundle:
 
 def _describe(outcome: policy.ExitOutcome) -> list[str]:
     return [
-        f"Kept early exits. Of the texts in --data, the student (a small model that runs before the encoder) answers "
+        f"Kept early exits. Of unseen texts, the student (a small model that runs before the encoder) answers "
         f"{outcome.leaving.mean():.0%}. That leaves {outcome.work:.0%} of the full model's work.",
         f"Early answers change the label of {outcome.differs.sum():,} of {plural(len(outcome.differs), 'text')}. "
         f"With {policy.CONFIDENCE:.0%} confidence, they change at most {outcome.disagreement_bound:.2%} of such texts.",

@@ -17,8 +17,7 @@ THRESHOLDS = 1 - np.geomspace(1e-4, 1, 200)  # the margins that the student may 
 STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
 MIN_SAVING = 0.03  # the share of the work that the student must save
-SECOND_OPINIONS = 0.04  # the work that may be added by asking the encoder whether a text is familiar
-WIDEST_BAND = 0.05  # of the texts that the student is sure of: a wider one catches hardly any more off-topic texts
+SECOND_OPINIONS = 0.08  # of the texts whose label the student is sure of: the encoder says whether they are familiar
 
 
 @dataclass(frozen=True)
@@ -81,12 +80,11 @@ def _novelty_band(answers: Answers, confident: Flags) -> tuple[float, float]:
     """Return the band of the student's novelty in which the encoder decides, given the texts whose label it is sure of.
 
     Above the band, the student flags as many of these on-topic texts as the encoder would, so it costs no more
-    automation. The band then holds as many of the next ones as `SECOND_OPINIONS` pays for.
+    automation. The band holds the next ones, up to `SECOND_OPINIONS`.
     """
     descending = np.sort(answers.novelty[confident] if confident.any() else answers.novelty)[::-1]
     flagged = int((answers.unfamiliar & confident).sum())
-    affordable = SECOND_OPINIONS * _work(answers, confident) * len(confident)
-    sent_on = int(min(affordable, WIDEST_BAND * confident.sum()))
+    sent_on = int(SECOND_OPINIONS * confident.sum())
     high, low = descending.take([flagged, flagged + sent_on], mode="clip").tolist()
     return low, high
 

@@ -1,6 +1,7 @@
 """A bundle is the folder that export writes and that serving reads: ONNX graphs, a tokenizer and a manifest."""
 
 from affineur.bundle.folder import (
+    CROSS_VALIDATION,
     MANIFEST,
     TOKENIZER,
     Bundle,
@@ -33,6 +34,7 @@ from affineur.bundle.manifest import (
 )
 
 __all__ = [
+    "CROSS_VALIDATION",
     "MANIFEST",
     "MARGIN_EDGES",
     "PROBES",

@@ -17,8 +17,9 @@ from affineur.types import Device, Flags, Text
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
+CROSS_VALIDATION = "cross-validation.npz"
 GRAPH_NAMES = r"embeddings|encoder|student|model|novelty|(layer|stage|exit)-\d+"
-OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|({GRAPH_NAMES})\.(onnx|weights)")
+OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|cross-validation\.npz|({GRAPH_NAMES})\.(onnx|weights)")
 
 FolderState = frozenset[tuple[str, int, int, int]]
 

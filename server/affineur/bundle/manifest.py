@@ -132,6 +132,7 @@ class Calibration(Record):
     sensitive: Sensitive | None = added(None)
     target_error: float = DEFAULT_TARGET_ERROR
     rows: int = 0
+    cross_validated: bool = added(False)  # the rows also trained the model
     texts: TextSet = added(TextSet())  # that fitted it
     source: Source | None = added(None)  # where `retrain` finds them again
     data_hash: str | None = None  # format 1 has this in place of `texts`: the sum of their digests
@@ -217,7 +218,7 @@ class Manifest(Record):
     @property
     def version(self) -> str:
         """A hash of whatever can change an answer."""
-        calibration = {"rows", "texts", "source", "data_hash", "profiles"}
+        calibration = {"rows", "cross_validated", "texts", "source", "data_hash", "profiles"}
         variant = {"probes": True, "checks": True, "calibration": calibration}
         inert: Any = {"provenance": True, "variants": {"__all__": variant}}
         return hashlib.sha256(self.model_dump_json(exclude=inert).encode()).hexdigest()[:16]

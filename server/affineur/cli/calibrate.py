@@ -41,13 +41,17 @@ def calibrate(
     label_column: LabelColumnOption = None,
     encoding: EncodingOption = None,
 ) -> None:
-    """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change."""
+    """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change.
+
+    A bundle that `build` cross-validated needs no label to change its --target-error or its --sensitive labels.
+    """
     from affineur.classifier import Classifier
     from affineur.evaluation.calibration import ReviewSettings
-    from affineur.evaluation.held_out import read_labelled, recalibrate, source_of
+    from affineur.evaluation.held_out import read_labelled, source_of
+    from affineur.evaluation.recalibration import change_settings, recalibrate
     from affineur.evaluation.summary import summarise_calibration
 
-    if bool(data) == audit:
+    if data and audit:
         raise InputError("Give either --data FILE or --audit.")
     with Classifier(bundle, device) as classifier:
         settings = ReviewSettings.of(classifier.calibration).changed(
@@ -56,8 +60,8 @@ def calibrate(
         if data:
             asked = columns(text_column, pair_column, label_column)
             examples = read_labelled(data, asked, classifier.manifest, settings.none_label)
-            source = source_of(data, examples)
-        else:
+            updated = recalibrate(classifier, examples, settings, source_of(data, examples))
+        elif audit:
             from affineur.annotation.offline import open_queue
 
             classifier.task.require_head()
@@ -65,8 +69,9 @@ def calibrate(
             settings = settings.changed(classifier.labels, none_label=none_label)
             with open_queue(db, queue, "read", classifier.bundle) as opened:
                 examples = _audit_labels(opened, classifier.labels, none_label)
-            source = None
-        updated = recalibrate(classifier, examples, settings, source)
+            updated = recalibrate(classifier, examples, settings)
+        else:
+            updated = change_settings(classifier, settings)
     print(summarise_calibration(updated.variant(device)))
     print(f"{bundle} is now version {updated.version}.")
 

@@ -15,7 +15,7 @@ from affineur.cli.options import (
     TextColumnOption,
     columns,
 )
-from affineur.types import DEFAULT_BASE, Columns
+from affineur.types import DEFAULT_BASE
 
 
 def train(
@@ -55,18 +55,8 @@ def train(
     print(f"Wrote {out}. It holds epoch {best.number}, the best: {best.accuracy:.1%} accuracy on the held-out rows.")
     print("To make a bundle of it, run:")
     held_out = str(out / history.HELD_OUT_FILE)
-    if _chosen_for_ambiguity(file, examples.columns):
+    if examples.chosen:
         held_out = "audit.csv"
         print("  affineur queue export --origin audit --out audit.csv    # calibration needs a random sample")
     files = ["--data", held_out, "--texts", str(out / history.TRAIN_FILE)]
     print(" ", shlex.join(["affineur", "export", str(out), "--out", f"{out}-bundle", *files]))
-
-
-def _chosen_for_ambiguity(file: Path, resolved: Columns) -> bool:
-    """Say whether the file holds labels that a queue asked for. A pipe cannot be read again."""
-    from affineur.files import open_rows
-
-    if not file.is_file():
-        return False
-    with open_rows(file, resolved) as rows:
-        return "origin" in rows.names and any(row.cells.get("origin") == "active" for row in rows)

@@ -14,8 +14,7 @@ from affineur.engine.scores import Scores
 from affineur.errors import InputError
 from affineur.files.labels import model_spellings
 from affineur.stats.calibration import fit_temperatures
-from affineur.stats.intervals import trials_needed
-from affineur.stats.thresholds import CONFIDENCE, Review, novelty_threshold, review_threshold, sensitive_threshold
+from affineur.stats.thresholds import Review, labels_advised, novelty_threshold, review_threshold, sensitive_threshold
 from affineur.tasks import Task, on_topic
 from affineur.types import DEFAULT_TARGET_ERROR, DEPTHS, Depth, Ints
 
@@ -84,7 +83,7 @@ def calibrate(
     postprocessor = postprocessor_with(temperatures, task, variant)
     novelty = None
     if variant.novelty:
-        novelty = fit_novelty_threshold(
+        novelty = _novelty_threshold(
             task, postprocessor, relevant_scores["full"], truth[relevant], settings.target_error
         )
     calibration = Calibration(
@@ -115,7 +114,7 @@ def calibrate(
     return calibration.model_copy(update={"review": review, "profiles": profiles})
 
 
-def fit_novelty_threshold(
+def _novelty_threshold(
     task: Task, postprocessor: Postprocessor, scores: Scores, truth: Ints, target_error: float
 ) -> float:
     """Return the last stage's novelty threshold, given on-topic texts at full depth.
@@ -142,10 +141,10 @@ def _sensitive(
 
 def uncalibrated(rows: int = 0, settings: ReviewSettings = ReviewSettings()) -> Calibration:
     """Return the calibration of a bundle that has only this many labelled texts. It flags every text for review."""
-    missing = max(MIN_ROWS, trials_needed(settings.target_error, CONFIDENCE)) - rows
+    missing = labels_advised(settings.target_error) - rows
     reason = (
-        f"The bundle is not calibrated, which takes at least {plural(missing, 'more labelled text')}. "
-        "Run: affineur calibrate BUNDLE --data FILE"
+        f"The bundle is not calibrated. Plan on {plural(missing, 'more labelled text')}, drawn at random and unseen in "
+        "training, and run: affineur calibrate BUNDLE --data FILE"
     )
     return Calibration(
         review=dict.fromkeys(DEPTHS, Review(reason=reason, labels_missing=missing)),

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import Bundle, Calibration, Manifest, Source, read_manifest, write_manifest
+from affineur.bundle import Calibration, Manifest, Source
 from affineur.bundle.digests import TextSet, folded_digest
 from affineur.classifier import Classifier
 from affineur.engine.postprocess import Postprocessor
 from affineur.engine.scores import Scores
-from affineur.errors import ConflictError, InputError
 from affineur.evaluation.calibration import (
     MIN_ROWS,
     ReviewSettings,
@@ -114,7 +113,7 @@ def calibration_for(
 
     With too few rows, it flags every text. `source` is stored with it, so that `retrain` finds the rows again.
     """
-    fitting = _unseen_by(classifier, examples)
+    fitting = unseen_by(classifier, examples)
     truth = classifier.task.encode(fitting.labels, settings.none_label)
     rows = int(on_topic(truth).sum())
     if rows < MIN_ROWS:
@@ -123,35 +122,6 @@ def calibration_for(
         scores = _score_at_both_depths(classifier, fitting.texts)
         calibration = calibrate(classifier.task, classifier.model.variant, scores, truth, settings)
     return calibration.model_copy(update={"texts": TextSet.of(fitting.texts), "source": source})
-
-
-def recalibrate(
-    classifier: Classifier, examples: Examples, settings: ReviewSettings | None = None, source: Source | None = None
-) -> Bundle:
-    """Replace the calibration of the classifier's bundle on disk, and return the new bundle.
-
-    Without `settings`, the bundle keeps its own. Too few rows are an `InputError`.
-    """
-    classifier.task.require_head()
-    settings = settings or ReviewSettings.of(classifier.calibration)
-    if classifier.manifest.format == 1 and (settings.sensitive or settings.none_label in classifier.labels):
-        raise InputError(
-            f"{classifier.bundle.path} has format 1, which cannot keep a label from being automated. "
-            "Export it again, with the same options."
-        )
-    rows = len(_unseen_by(classifier, examples).on_topic(settings.none_label).texts)
-    if rows < MIN_ROWS:
-        raise InputError(
-            f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic and did not train the "
-            f"model, and there {'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
-        )
-    calibration = calibration_for(classifier, examples, settings, source)
-    variant = classifier.model.variant.model_copy(update={"calibration": calibration})
-    bundle = classifier.bundle.with_variant(variant)
-    if read_manifest(bundle.path) != classifier.manifest:
-        raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
-    write_manifest(bundle)
-    return bundle
 
 
 def calibrated_on(calibration: Calibration, texts: list[Text]) -> Flags:
@@ -232,5 +202,6 @@ def _score_at_both_depths(classifier: Classifier, texts: list[Text]) -> dict[Dep
     return {"full": full, "adaptive": adaptive}
 
 
-def _unseen_by(classifier: Classifier, examples: Examples) -> Examples:
+def unseen_by(classifier: Classifier, examples: Examples) -> Examples:
+    """Keep the first copy of each text that did not train the classifier's model."""
     return unseen(examples, classifier.manifest.provenance.learnt, classifier.manifest.cleaning)

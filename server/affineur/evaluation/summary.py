@@ -35,7 +35,8 @@ def summarise_calibration(variant: Variant) -> str:
         full_depth = variant.temperatures[-1]
         noun = "temperature" if len(full_depth) == 1 else "temperatures"
         values = ", ".join(f"{value:.2f}" for value in full_depth)
-        lines.append(f"Calibrated on {plural(calibration.rows, 'text')}: {noun} {values}.")
+        method = ", by cross-validation" if calibration.cross_validated else ""
+        lines.append(f"Calibrated on {plural(calibration.rows, 'text')}{method}: {noun} {values}.")
     if calibration.novelty_threshold is not None:
         lines.append("Texts that are unlike the training texts are flagged as unfamiliar.")
     if sensitive := calibration.sensitive:

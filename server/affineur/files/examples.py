@@ -24,6 +24,7 @@ class _LabelledRow:
     place: str
     text: Text
     cells: list[LabelCell]  # there are several when the header repeats the label's name
+    chosen: bool  # by a queue, whose export says so in its `origin` column
 
 
 def read_examples(
@@ -62,6 +63,7 @@ def read_examples(
         labels=respelled,
         columns=replace(rows.columns, label=label_column),
         classes=classes,
+        chosen=tuple(row.text for row in labelled if row.chosen),
     )
 
 
@@ -78,7 +80,7 @@ def _labelled_rows(rows: Rows, label_column: str, classes: Sequence[str], multi_
         if not row.text:
             left_out["no text"] += 1
         elif any(cells) or (cells and multi_label):  # only a multi-label row may say that no label applies
-            labelled.append(_LabelledRow(row.place, row.text, cells))
+            labelled.append(_LabelledRow(row.place, row.text, cells, _was_chosen(row)))
         else:
             left_out["no label"] += 1
     reasons = " and ".join(f"{count:,} with {reason}" for reason, count in left_out.items())
@@ -90,6 +92,12 @@ def _labelled_rows(rows: Rows, label_column: str, classes: Sequence[str], multi_
         total = left_out.total() + len(labelled)
         note(f"{rows.file_name}: left out {left_out.total():,} of {plural(total, 'row')}, {reasons}.")
     return labelled
+
+
+def _was_chosen(row: Row) -> bool:
+    return any(
+        name.casefold() == "origin" and str(cell).strip().casefold() == "active" for name, cell in row.cells.items()
+    )
 
 
 def _label_cells(row: Row, label_names: list[str], classes: Sequence[str]) -> list[LabelCell]:

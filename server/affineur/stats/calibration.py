@@ -1,5 +1,7 @@
 """Temperature scaling: dividing logits by one number, so that probabilities match how often they come true."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from affineur.tasks import Task, softmax
@@ -15,8 +17,6 @@ def fit_temperatures(task: Task, logits: Floats, truth: Ints) -> list[float]:
 
 def fit_temperature(logits: Floats, truth: Ints) -> float:
     """Return the temperature with the lowest negative log-likelihood (Guo et al., 2017)."""
-    from scipy.optimize import minimize_scalar
-
     # With no mistake at all, the best temperature would be zero. So, as in Platt's targets, the loss
     # counts one imaginary mistake, spread over the runners-up.
     smoothing = 1 / (len(truth) + 2)
@@ -29,6 +29,23 @@ def fit_temperature(logits: Floats, truth: Ints) -> float:
         probabilities = softmax(logits / np.exp(log_temperature))
         losses = -np.log(np.maximum(probabilities, 1e-300))
         return float((1 - smoothing) * losses[rows, truth].mean() + smoothing * losses[rows, runners_up].mean())
+
+    return _minimise(loss)
+
+
+def match_temperature(logits: Floats, probabilities: Floats) -> float:
+    """Return the temperature that brings logits closest to another model's calibrated probabilities."""
+
+    def loss(log_temperature: float) -> float:
+        own = softmax(logits / np.exp(log_temperature))
+        return float(-(probabilities * np.log(np.maximum(own, 1e-300))).sum(1).mean())
+
+    return _minimise(loss)
+
+
+def _minimise(loss: Callable[[float], float]) -> float:
+    """Return the temperature whose logarithm has the lowest loss."""
+    from scipy.optimize import minimize_scalar
 
     low, high = np.log(TEMPERATURE_RANGE)
     return float(np.exp(minimize_scalar(loss, bounds=(low, high), method="bounded").x))

@@ -1,5 +1,7 @@
 """The thresholds of review: on the margin, on the novelty, and on the probability of the sensitive labels."""
 
+import itertools
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -12,6 +14,7 @@ from affineur.types import Flags, Floats, Ints
 CONFIDENCE = 0.9
 SEARCH_STARTS = (0.1, 0.3, 0.6)  # shares of the rows, taken from the widest margin
 RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
+ADVICE_STEP = 100  # labelled texts
 FALSE_ALARMS = 0.04  # the share of all on-topic texts that would be automated, but for being found unfamiliar
 MOST_UNFAMILIAR = 0.12  # of all on-topic texts: a weak model's ambiguous texts must not all be called unfamiliar
 SENSITIVE_MISSED = 0.02  # the share of the sensitive texts that may go unflagged
@@ -41,8 +44,8 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
     rows = len(margins)
     needed = trials_needed(target_error, CONFIDENCE)
     if rows < needed:
-        reason = f"A target error of {target_error:.1%} takes at least {needed} labelled texts, and got {rows}."
-        return Review(reason=reason, labels_missing=needed - rows)
+        problem = f"A target error of {target_error:.1%} takes at least {needed} labelled texts, and got {rows}."
+        return uncertified(problem, rows, target_error)
     order = np.argsort(-margins, kind="stable")
     descending = margins[order]
     mistakes = wrong[order].cumsum()
@@ -60,7 +63,8 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
         else:
             risk = 0.0
     if threshold is None:
-        return _uncertified(mistakes, [int(with_ties[start - 1]) for start in starts], target_error)
+        problem = _describe_failure(mistakes, [int(with_ties[start - 1]) for start in starts], target_error)
+        return uncertified(problem, rows, target_error)
     return Review(threshold=threshold)
 
 
@@ -91,19 +95,39 @@ def sensitive_threshold(probabilities: Floats) -> float:
     return float(np.clip(threshold, *SENSITIVE_RANGE))
 
 
-def _uncertified(mistakes: Ints, starts: list[int], target_error: float) -> Review:
-    """Explain a failed search, and estimate the labels that would let it pass if the error rate held."""
-    count = min(starts, key=lambda start: (mistakes[start - 1] / start, -start))
-    errors = int(mistakes[count - 1])
+def labels_advised(target_error: float) -> int:
+    """Return how many labelled texts certify a model whose surest 30 % of answers err at half the target's rate.
+
+    It depends on the target alone. An estimate from a model's own few mistakes would change tenfold from one sample to
+    the next.
+    """
+
+    def certifies(rows: int) -> bool:
+        accepted = round(SEARCH_STARTS[1] * rows)
+        return upper_bound(math.ceil(accepted * target_error / 2), accepted, 1 - RISK_PER_SEARCH) <= target_error
+
+    return next(filter(certifies, itertools.count(ADVICE_STEP, ADVICE_STEP)))
+
+
+def uncertified(problem: str, rows: int, target_error: float) -> Review:
+    """Return the review of a bundle that has no threshold, with what to do about it."""
+    missing = max(0, labels_advised(target_error) - rows)
+    if missing:
+        advice = (
+            f"Plan on {rows + missing:,} labelled texts, drawn at random: {missing:,} more. "
+            "With `affineur build`, the same ones train the model. Or raise --target-error."
+        )
+    else:
+        advice = "The model must get better: run `affineur build` with more labels, or raise --target-error."
+    return Review(reason=f"{problem} {advice}", labels_missing=missing)
+
+
+def _describe_failure(mistakes: Ints, starts: list[int], target_error: float) -> str:
+    best = min(starts, key=lambda start: (mistakes[start - 1] / start, -start))
     texts = plural(len(mistakes), "labelled text")
-    if count < len(mistakes):
-        texts = f"the {count:,} surest of {texts}"
-    reason = (
+    if best < len(mistakes):
+        texts = f"the {best:,} surest of {texts}"
+    return (
         f"No threshold could be certified for a target error of {target_error:.1%}: "
-        f"the model made {plural(errors, 'mistake')} on {texts}."
+        f"the model made {plural(int(mistakes[best - 1]), 'mistake')} on {texts}."
     )
-    for factor in (1.5, 2, 3, 5, 10):
-        if upper_bound(round(errors * factor), round(count * factor), 1 - RISK_PER_SEARCH) <= target_error:
-            missing = round(len(mistakes) * (factor - 1))
-            return Review(reason=f"{reason} About {missing} more labels should do.", labels_missing=missing)
-    return Review(reason=f"{reason} More labels are unlikely to help: improve the model, or raise --target-error.")

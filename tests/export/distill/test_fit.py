@@ -41,5 +41,5 @@ def test_with_too_few_texts_export_says_how_many_it_needs(checkpoint, tmp_path):
     bundle = export(str(checkpoint), tmp_path / "bundle", Options(data=checkpoint / "held_out.jsonl", texts=texts))
     variant = bundle.variant("cpu")
     assert not any(stage.exit for stage in variant.stages)
-    assert "500 texts in --texts" in variant.checks.decisions[-1]
-    assert "299 rows in --data" in variant.checks.decisions[-1]
+    assert "500 texts to learn from" in variant.checks.decisions[-1]
+    assert "299 that training never read" in variant.checks.decisions[-1]

@@ -33,10 +33,10 @@ def test_the_certificate_holds_on_other_texts():
     assert np.median(rates) > 0.002
 
 
-def test_a_student_that_is_unsure_but_right_answers_nearly_every_text():
+def test_a_student_that_is_unsure_but_right_answers_all_but_the_least_familiar_texts():
     rng = np.random.default_rng(0)
     full = rng.normal(size=(1000, 2)) * 0.3
-    assert policy.certify(answers(full, full, rng), CLOSED, lambda _: True).leaving.mean() > 0.995
+    assert policy.certify(answers(full, full, rng), CLOSED, lambda _: True).leaving.mean() > 0.915
 
 
 def test_the_student_flags_as_many_texts_as_the_encoder_and_sends_the_next_ones_on():
@@ -47,7 +47,7 @@ def test_the_student_flags_as_many_texts_as_the_encoder_and_sends_the_next_ones_
     assert (outcome.leaving & (given.novelty > high)).sum() == (confident & given.unfamiliar).sum() > 0
     sent_on = confident & ~outcome.leaving
     assert ((low < given.novelty[sent_on]) & (given.novelty[sent_on] <= high)).all()
-    assert 0 < sent_on.sum() <= min(0.055 * (~confident).sum(), 0.05 * confident.sum())
+    assert sent_on.sum() == int(0.08 * confident.sum()) > 0
 
 
 def test_a_student_that_guesses_saves_no_work():

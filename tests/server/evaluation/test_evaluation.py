@@ -12,8 +12,9 @@ from affineur.bundle import read_bundle, write_manifest
 from affineur.cli import app
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.calibration import ReviewSettings
-from affineur.evaluation.held_out import outcomes, read_labelled, recalibrate
+from affineur.evaluation.held_out import outcomes, read_labelled
 from affineur.evaluation.metrics import assess, calibration_error, reliability
+from affineur.evaluation.recalibration import recalibrate
 from affineur.evaluation.report import headline, render
 from affineur.tasks import SingleLabel
 from affineur.types import Columns, Examples

@@ -5,7 +5,7 @@ import shutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from affineur import Classifier
-from affineur.evaluation.held_out import recalibrate
+from affineur.evaluation.recalibration import recalibrate
 from affineur.types import Columns, Examples
 from tests import queues, support
 

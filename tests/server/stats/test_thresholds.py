@@ -27,8 +27,15 @@ def test_mistakes_among_the_surest_texts_do_not_end_the_search():
 
 def test_too_few_rows_make_no_promise_and_say_how_many_are_missing():
     review = review_threshold(np.ones(44), np.zeros(44, bool), 0.05)
-    assert (review.threshold, review.labels_missing) == (None, 1)
+    assert (review.threshold, review.labels_missing) == (None, 1100 - 44)
+    assert "drawn at random" in review.reason
     assert review_threshold(np.ones(45), np.zeros(45, bool), 0.05).threshold == 1
+
+
+def test_the_advice_is_the_same_for_any_sample_of_one_size():
+    rng = np.random.default_rng(0)
+    reviews = [review_threshold(rng.random(150), rng.random(150) < 0.25, 0.05) for _ in range(20)]
+    assert {review.labels_missing for review in reviews} == {950}
 
 
 def test_the_reason_speaks_of_the_surest_texts_only_when_they_are_not_all():

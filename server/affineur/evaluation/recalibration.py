@@ -1,0 +1,52 @@
+"""Replacing the calibration of a bundle on disk."""
+
+from affineur.bundle import Bundle, Calibration, Source, read_manifest, write_manifest
+from affineur.classifier import Classifier
+from affineur.errors import ConflictError, InputError
+from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings
+from affineur.evaluation.cross_validation import CrossValidation
+from affineur.evaluation.held_out import calibration_for, unseen_by
+from affineur.types import Examples
+
+
+def recalibrate(
+    classifier: Classifier, examples: Examples, settings: ReviewSettings | None = None, source: Source | None = None
+) -> Bundle:
+    """Replace the calibration of the classifier's bundle on disk, and return the new bundle.
+
+    Without `settings`, the bundle keeps its own. Too few rows are an `InputError`.
+    """
+    classifier.task.require_head()
+    settings = settings or ReviewSettings.of(classifier.calibration)
+    if classifier.manifest.format == 1 and (settings.sensitive or settings.none_label in classifier.labels):
+        raise InputError(
+            f"{classifier.bundle.path} has format 1, which cannot keep a label from being automated. "
+            "Export it again, with the same options."
+        )
+    rows = len(unseen_by(classifier, examples).on_topic(settings.none_label).texts)
+    if rows < MIN_ROWS:
+        raise InputError(
+            f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic and did not train the "
+            f"model, and there {'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
+        )
+    return _replace_calibration(classifier, calibration_for(classifier, examples, settings, source))
+
+
+def change_settings(classifier: Classifier, settings: ReviewSettings) -> Bundle:
+    """Do as `recalibrate`, with no new label: a bundle from `build` keeps the answers of its cross-validation."""
+    cross_validation = CrossValidation.read(classifier.bundle.path)
+    current = classifier.calibration
+    if not (cross_validation and current.cross_validated):
+        raise InputError("Give either --data FILE or --audit. Only a cross-validated bundle needs neither.")
+    variant = classifier.model.variant
+    calibration = cross_validation.calibration(classifier.task, variant, settings, current.temperatures)
+    return _replace_calibration(classifier, calibration.model_copy(update={"texts": current.texts}))
+
+
+def _replace_calibration(classifier: Classifier, calibration: Calibration) -> Bundle:
+    variant = classifier.model.variant.model_copy(update={"calibration": calibration})
+    bundle = classifier.bundle.with_variant(variant)
+    if read_manifest(bundle.path) != classifier.manifest:
+        raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
+    write_manifest(bundle)
+    return bundle
