@@ -16,7 +16,7 @@ from affineur.annotation.label_list import LabelList
 from affineur.annotation.options import locate
 from affineur.annotation.records import Erasure, Intake, Item, Origin, Stats, as_arrivals, name_problem
 from affineur.annotation.stats import read_stats
-from affineur.annotation.store import erasure, intake, joining, labels, models, relabelling
+from affineur.annotation.store import drawing, erasure, intake, joining, labels, models, relabelling
 from affineur.annotation.store.database import Database
 from affineur.annotation.store.queue import Queue
 from affineur.bundle import Bundle
@@ -53,7 +53,7 @@ class OfflineQueue:
             transaction.set(capacity=capacity)
 
     def label_list(self) -> LabelList:
-        """Return the labels that annotators choose from, and what each former name stands for."""
+        """Return the labels that annotators choose from, their former names, and whether the task is multi-label."""
         with self._queue.reading() as transaction:
             return transaction.labels
 
@@ -69,6 +69,14 @@ class OfflineQueue:
         one. In a multi-label queue they always come, with no label.
         """
         return labels.examples(self._queue, origin, none_label)
+
+    def unlabelled_texts(self, size: int, seed: int = 0) -> list[Text]:
+        """Return a random sample of at most `size` texts that have no label, as they were added.
+
+        Texts that were drawn for the audit are left out, whether or not they have been handed out. The same pool and
+        seed give the same list, and a small change to the pool changes little of it.
+        """
+        return drawing.unlabelled_texts(self._queue, size, seed)
 
     def add_texts(self, texts: Iterable[Text]) -> Intake:
         """Add texts to the pool, under ids made from them. A server scores them later."""

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from affineur.active.strategies import WINDOW
 from affineur.annotation.label_list import LabelList
-from affineur.annotation.store import audit, scoring, shortlist
+from affineur.annotation.store import audit, drawing, scoring, shortlist
 from affineur.annotation.store.labels import LABELLED, has_label
 from affineur.annotation.store.queue import DbRow, Transaction, on_lease
 from affineur.annotation.store.sample import SAMPLED
@@ -71,17 +71,11 @@ def _window(transaction: Transaction, rng: np.random.Generator) -> Sequence[DbRo
     """Return the `id` and `shape` of the unlabelled texts to choose from: all those of a small pool.
 
     Of a large one, half are the most ambiguous to the model. The other half are drawn anew every time, because the
-    learner can be uncertain of texts that the model is sure of. Digests are uniform, so a run of them from a random
-    start is a random sample, and their index gives it without a scan.
+    learner can be uncertain of texts that the model is sure of.
     """
     ambiguous = scoring.by_margin(transaction).where(texts.c.answer_id.is_(None), ~SAMPLED)
     if transaction.state.pending <= WINDOW:
         return transaction.rows(ambiguous)
     half = WINDOW // 2
-    query = sa.select(texts.c.id, texts.c.shape, texts.c.answer_id)
-    query = query.where(texts.c.queue_id == transaction.queue_id, ~SAMPLED).order_by(texts.c.digest)
-    start = rng.bytes(16)
-    drawn: list[DbRow] = []
-    for side in (texts.c.digest >= start, texts.c.digest < start):
-        drawn += transaction.rows(query.where(side).limit(half - len(drawn)))
+    drawn = drawing.draw(transaction, sa.select(texts.c.id, texts.c.shape, texts.c.answer_id), half, rng)
     return [*transaction.rows(ambiguous.limit(half)), *(row for row in drawn if row.answer_id is None)]

@@ -1,0 +1,42 @@
+"""Drawing texts of the pool at random. Those of the audit sample are never drawn, so that it stays a fair test."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from affineur.annotation.store.database import batches
+from affineur.annotation.store.queue import DbRow, Queue, Transaction, text_of
+from affineur.annotation.store.sample import SAMPLED
+from affineur.annotation.store.tables import texts
+from affineur.types import Text
+
+
+def draw(
+    transaction: Transaction, query: sa.Select[*tuple[Any, ...]], size: int, rng: np.random.Generator
+) -> Sequence[DbRow]:
+    """Return up to `size` random rows of a query on `texts`.
+
+    Digests are uniform, so a run of them from a random start is a random sample, and their index gives it without a
+    scan.
+    """
+    query = query.where(texts.c.queue_id == transaction.queue_id, ~SAMPLED).order_by(texts.c.digest)
+    start = rng.bytes(16)
+    drawn: list[DbRow] = []
+    for side in (texts.c.digest >= start, texts.c.digest < start):
+        drawn += transaction.rows(query.where(side).limit(size - len(drawn)))
+    return drawn
+
+
+def unlabelled_texts(queue: Queue, size: int, seed: int) -> list[Text]:
+    """Return up to `size` random texts that have no label. Each page of them is read in its own transaction."""
+    unlabelled = sa.select(texts.c.id).where(texts.c.answer_id.is_(None))
+    with queue.reading() as transaction:
+        drawn = draw(transaction, unlabelled, size, np.random.default_rng(seed))
+    query = sa.select(texts.c.text, texts.c.text_pair).order_by(texts.c.digest)
+    found: list[Text] = []
+    for page in batches([row.id for row in drawn]):
+        with queue.reading() as transaction:
+            found += map(text_of, transaction.rows(query.where(texts.c.id.in_(page))))
+    return found
