@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from affineur.active.ngrams import Ngrams, hash_ngrams
 from affineur.annotation.options import locate
 from affineur.annotation.ranking import Ranker
 from affineur.annotation.records import Item, as_arrivals
@@ -43,7 +44,8 @@ def fill_pool(bundle: Path, db: str, size: int) -> float:
                 transaction.set(capacity=size)
                 intake.add(transaction, list(as_arrivals(_random_items(words, count, rng))))
                 rows, scored_to = scoring.next_to_score(transaction, count)
-                scored = _random_scores(topics, len(rows), len(classifier.labels), rng)
+                ngrams = hash_ngrams([row.text for row in rows], cleaning=0)
+                scored = _random_scores(topics, ngrams, len(classifier.labels), rng)
                 scoring.store(transaction, classifier.bundle, [row.id for row in rows], scored)
                 transaction.set(scored_to=scored_to)
         began = time.perf_counter()
@@ -56,8 +58,9 @@ def _random_items(words: list[str], count: int, rng: np.random.Generator) -> lis
     return [Item(" ".join(words[number] for number in numbers)) for numbers in drawn]
 
 
-def _random_scores(topics: Floats, count: int, classes: int, rng: np.random.Generator) -> scoring.Scored:
+def _random_scores(topics: Floats, ngrams: Ngrams, classes: int, rng: np.random.Generator) -> scoring.Scored:
+    count = len(ngrams)
     centres = topics[rng.integers(len(topics), size=count)]
     vectors = centres + rng.standard_normal(centres.shape, np.float32)
     logits = 4 * rng.standard_normal((count, classes))
-    return scoring.Scored(range(count), logits, vectors, learnt=np.zeros(count, bool))
+    return scoring.Scored(range(count), logits, vectors, ngrams, learnt=np.zeros(count, bool))

@@ -1,4 +1,4 @@
-"""What a study runs on: a labelled file's vectors, or one of scikit-learn's data sets."""
+"""What a study runs on: a labelled file's vectors and n-grams, or one of scikit-learn's data sets."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from affineur.active.learner import fit_pca
+from affineur.active.features import fit_projection
+from affineur.active.ngrams import Ngrams, hash_ngrams
 from affineur.bundle import MANIFEST
 from affineur.bundle.replacing import scratch_folder
 from affineur.classifier import Classifier
@@ -35,6 +36,7 @@ class Dataset:
         targets: Each row's class [rows].
         kind: "text" for an encoder's vectors, or the name of a built-in data set.
         test_rows: How many of the last rows are the test set. With 0, each seed draws its own.
+        ngrams: Those of each text. A built-in data set has none.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Dataset:
     targets: Ints
     kind: str = "text"
     test_rows: int = 0
+    ngrams: Ngrams | None = None
 
     @property
     def pool_rows(self) -> int:
@@ -61,8 +64,8 @@ class Dataset:
 
     def features(self, pool: Ints) -> Floats:
         """Return what the classifier reads for every row. Any scaling is fitted on the `pool` rows alone."""
-        if self.kind == "text":
-            return fit_pca(self.vectors[pool]).project(self.vectors)
+        if self.ngrams is not None:
+            return fit_projection(self.vectors[pool], self.ngrams[pool]).project(self.vectors, self.ngrams)
         if self.kind == "breast-cancer":
             return np.asarray(StandardScaler().fit(self.vectors[pool]).transform(self.vectors))
         return self.vectors / 16  # the digits' grey levels go up to 16
@@ -104,14 +107,16 @@ def from_texts(file: Path, examples: Examples, *, test_rows: int, model: str, th
             note(f"Exporting {model}.")
             options = Options(headless=True, texts=file, columns=examples.columns)
             bundle = export(model, scratch / "bundle", options).path
-        vectors = _embed(bundle, examples.texts, threads)
+        vectors, ngrams = _embed(bundle, examples.texts, threads)
     labels = sorted({label for (label,) in examples.labels})
-    return Dataset(file.name, vectors, SingleLabel(labels).encode(examples.labels), test_rows=test_rows)
+    targets = SingleLabel(labels).encode(examples.labels)
+    return Dataset(file.name, vectors, targets, test_rows=test_rows, ngrams=ngrams)
 
 
-def _embed(bundle: Path, texts: list[Text], threads: int | None) -> Floats:
+def _embed(bundle: Path, texts: list[Text], threads: int | None) -> tuple[Floats, Ngrams]:
     with Classifier(bundle, threads=threads) as classifier, progress_bar() as progress:
         if classifier.task.has_head:
             note("This bundle is fine-tuned. If it was trained on these texts, every curve will look too good.")
         starts = progress.track(range(0, len(texts), 1000), description="Embedding")
-        return np.concatenate([classifier.embed(texts[start : start + 1000]) for start in starts])
+        vectors = np.concatenate([classifier.embed(texts[start : start + 1000]) for start in starts])
+        return vectors, hash_ngrams(texts, classifier.manifest.cleaning)

@@ -11,11 +11,12 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.parallel import Parallel, delayed
 
-from affineur.active.learner import INVERSE_PENALTY, Features, fit_pca, refit, shortlist
+from affineur.active.features import Features, fit_pca
+from affineur.active.learner import INVERSE_PENALTY, refit, shortlist
 from affineur.active.strategies import STRATEGIES, Pool, Strategy, check_request, select
 from affineur.console import plural, progress_bar
 from affineur.errors import InputError
-from affineur.tasks import entropies, top_margins
+from affineur.tasks import SingleLabel, entropies, top_margins
 from affineur.types import Floats, Ints
 from affineur_bench.simulation.datasets import Dataset
 
@@ -98,6 +99,7 @@ def replay(dataset: Dataset, plan: StudyPlan, strategy: str, seed: int) -> Itera
     targets = dataset.targets
     # The learner always reads principal axes, which the features of texts already are.
     for_learner = Features(features if dataset.kind == "text" else fit_pca(features[pool]).project(features))
+    task = SingleLabel([str(number) for number in range(targets.max() + 1)])
     rng = np.random.default_rng(seed)
     labelled = pool[:0]
     model = None
@@ -108,7 +110,7 @@ def replay(dataset: Dataset, plan: StudyPlan, strategy: str, seed: int) -> Itera
             unscored = np.zeros(len(pool))
             picked = select(Pool(unscored, unscored), k, "random", rng)
         elif strategy == QUEUE:
-            learner = refit(for_learner[labelled], targets[labelled], int(targets.max()) + 1, learner)
+            learner = refit(for_learner[labelled], targets[labelled], task, learner)
             picked = shortlist(learner, for_learner[pool], k, seed=int(rng.integers(2**32)))
         else:
             unlabelled = features[pool]

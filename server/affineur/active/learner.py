@@ -1,14 +1,15 @@
-"""The learner: a logistic regression on stored vectors, and the shortlist that it ranks. Pure functions on arrays.
+"""The learner: a logistic regression on the texts' features, and the shortlist that it ranks. Pure functions on arrays.
 
 The queue and `affineur simulate` make the same calls:
 
-    pca = fit_pca(vectors)                                  # once per model, and again as a small pool grows
-    pool = Features(pca.project(vectors), prior)            # the same for the labelled and the leased texts
-    learner = refit(labelled, targets, classes, learner)    # after each few labels; the last one is a warm start
-    rows = shortlist(learner, pool, 200, leased)            # lease from the front
+    projection = fit_projection(vectors, ngrams)                   # once per model, and again as a small pool grows
+    pool = Features(projection.project(vectors, ngrams), prior)    # the same for the labelled and the leased texts
+    learner = refit(labelled, targets, task, learner)              # after each few labels; the last is a warm start
+    rows = shortlist(learner, pool, 200, leased)                   # lease from the front
 
-A bundle with no head has no `prior`. Each text has one label: "none of these" is one more class. The pool may be a
-part of a larger one, such as its most ambiguous texts and a random sample, tens of thousands in all.
+A bundle with no head has no `prior`. In a single-label task, "none of these" is one more class. In a multi-label one,
+each label has its own regression. The pool may be a part of a larger one, such as its most ambiguous texts and a
+random sample, tens of thousands in all.
 """
 
 from dataclasses import dataclass
@@ -16,15 +17,15 @@ from typing import Any
 
 import numpy as np
 
+from affineur.active.features import Features, unit
 from affineur.active.geometry import deduplicate, facility_location, top_up
 from affineur.active.strategies import WINDOW
-from affineur.tasks import softmax, top_margins
-from affineur.types import Flags, Floats, Ints
+from affineur.tasks import Task
+from affineur.types import Floats, Ints
 
-DIMENSIONS = 192
 INVERSE_PENALTY = 12.0  # scikit-learn's C, for vectors of unit length
+MULTI_LABEL_INVERSE_PENALTY = 48.0  # a label has few examples against all the other texts, so it needs larger weights
 BIAS = 0.3  # the value of the constant feature
-PRIOR_FLOOR = 1e-3  # so that a few labels can overturn a model that is sure and wrong
 LABELS_PER_CLASS = 2  # before which a learner with no prior is not trusted
 MIN_LABELS = 10
 CANDIDATES = 1000  # texts that may be picked
@@ -34,110 +35,74 @@ NEAR_COPY = 0.03  # tighter than `deduplicate`'s own: a paraphrase of a labelled
 
 
 @dataclass(frozen=True)
-class PCA:
-    """A pool's principal axes, from `fit_pca`. Features from two of them cannot be mixed."""
-
-    mean: Floats  # [hidden]
-    axes: Floats  # [hidden, dimensions]
-
-    def project(self, vectors: Floats) -> Floats:
-        """Turn an encoder's vectors [texts, hidden] into features of unit length [texts, dimensions]."""
-        return _unit((_unit(vectors) - self.mean) @ self.axes)
-
-
-@dataclass(frozen=True)
-class Features:
-    """Texts, as the learner sees them. Index it like an array to get some of them.
-
-    Attributes:
-        values: What `PCA.project` gave [texts, dimensions].
-        prior: What `log_prior` gave [texts, classes], or None if the bundle has no head.
-    """
-
-    values: Floats
-    prior: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Features":
-        return Features(self.values[rows], None if self.prior is None else self.prior[rows])
-
-
-@dataclass(frozen=True)
 class Learner:
     """A logistic regression that corrects the prior, from `refit`. With no label yet, it says what the prior says.
 
     Attributes:
+        task: What its logits mean.
         weights: [dimensions + 1, classes]. The last row is the bias.
         labelled: The features on which it was fitted [labelled texts, dimensions].
         trusted: Whether its margins are worth following: it has a prior, or enough labels of several classes.
     """
 
+    task: Task
     weights: Floats
     labelled: Floats
     trusted: bool
 
     def probabilities(self, features: Features) -> Floats:
         """Return each class's probability [texts, classes]. They rank texts and labels, but are not calibrated."""
-        return softmax(_logits(self.weights, features))
+        return self.task.probabilities(self.logits(features))
+
+    def margins(self, features: Features) -> Floats:
+        """Return how clear each decision is, from 0 to 1. Every uncertain label of a multi-label text lowers it."""
+        probabilities = self.probabilities(features)
+        if self.task.multi_label:
+            return np.asarray(np.maximum(probabilities, 1 - probabilities).prod(1))
+        return self.task.margins(probabilities)
+
+    def logits(self, features: Features) -> Floats:
+        """Return the logits [texts, classes], from which `task` decides."""
+        return _logits(self.weights, features)
 
 
-def fit_pca(vectors: Floats) -> PCA:
-    """Find the principal axes of one vector or more [texts, hidden]. A few thousand, drawn at random, are enough."""
-    sample = _unit(vectors[:: len(vectors) // WINDOW + 1])
-    mean = sample.mean(0)
-    centred = sample - mean
-    axes = np.linalg.eigh(centred.T @ centred).eigenvectors  # from the least variance to the most
-    return PCA(mean, np.ascontiguousarray(axes[:, -DIMENSIONS:]))
-
-
-def log_prior(probabilities: Floats, columns: Ints, classes: int) -> Floats:
-    """Turn a model's probabilities into a prior on the learner's classes [texts, classes].
-
-    Args:
-        probabilities: The model's calibrated probabilities [texts, the model's labels].
-        columns: The learner's class for each of the model's labels. Labels that were merged share one.
-        classes: How many classes the learner has. One that was added after the model was trained gets almost 0.
-    """
-    merged = probabilities @ np.eye(classes)[columns]
-    return np.log(merged + PRIOR_FLOOR, dtype=np.float32)
-
-
-def refit(labelled: Features, targets: Ints, classes: int, previous: Learner | None = None) -> Learner:
+def refit(labelled: Features, targets: Ints, task: Task, previous: Learner | None = None) -> Learner:
     """Fit a learner on all the labelled texts.
 
     scikit-learn's regression takes neither a prior nor a class without an example, hence the loss written out.
 
     Args:
         labelled: The labelled texts. There may be none.
-        targets: Each one's class [texts].
-        classes: How many classes there are, including those with no example yet.
-        previous: The last learner, whose features came from the same PCA. It only saves time, and is ignored if the
-            number of classes has changed or the labels have more than doubled.
+        targets: Their labels, as `task.encode` gives them.
+        task: Has every class, including those with no example yet.
+        previous: The last learner, whose features came from the same projection. It only saves time, and is
+            ignored if the number of classes has changed or the labels have more than doubled.
     """
     from scipy.optimize import minimize
 
+    classes = len(task.labels)
     start = np.zeros((labelled.values.shape[1] + 1, classes), np.float32)
     steps = 100
     if previous is not None and previous.weights.shape == start.shape and len(targets) <= 2 * len(previous.labelled):
         start = previous.weights.astype(np.float32)
         steps = 20
-    rows = np.arange(len(targets))
+    inverse_penalty = MULTI_LABEL_INVERSE_PENALTY if task.multi_label else INVERSE_PENALTY
+    indicators = task.indicators(targets)
 
     def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(start.shape).astype(np.float32)
-        errors = softmax(_logits(weights, labelled))
-        loss = -np.log(errors[rows, targets]).sum() + np.square(flat).sum() / (2 * INVERSE_PENALTY)
-        errors[rows, targets] -= 1
+        probabilities = task.probabilities(_logits(weights, labelled))
+        likelihoods = np.maximum(task.likelihoods(probabilities, targets), 1e-300)
+        loss = -np.log(likelihoods).sum() + np.square(flat).sum() / (2 * inverse_penalty)
+        errors = probabilities - indicators
         gradient = np.vstack([labelled.values.T @ errors.astype(np.float32), BIAS * errors.sum(0)])
-        return float(loss), gradient.ravel() + flat / INVERSE_PENALTY
+        return float(loss), gradient.ravel() + flat / inverse_penalty
 
     options: Any = {"maxiter": steps, "maxcor": 5, "ftol": 1e-6}
     fitted = minimize(loss_and_gradient, start.ravel().astype(np.float64), jac=True, method="L-BFGS-B", options=options)
-    enough = len(targets) >= max(MIN_LABELS, LABELS_PER_CLASS * classes) and len(np.unique(targets)) > 1
-    trusted = classes > 1 and (enough or labelled.prior is not None)
-    return Learner(fitted.x.reshape(start.shape).astype(np.float32), labelled.values, trusted)
+    enough = len(targets) >= max(MIN_LABELS, LABELS_PER_CLASS * classes) and len(np.unique(targets, axis=0)) > 1
+    trusted = (classes > 1 or task.multi_label) and (enough or labelled.prior is not None)
+    return Learner(task, fitted.x.reshape(start.shape).astype(np.float32), labelled.values, trusted)
 
 
 def shortlist(learner: Learner, pool: Features, size: int, leased: Features | None = None, seed: int = 0) -> Ints:
@@ -162,7 +127,7 @@ def shortlist(learner: Learner, pool: Features, size: int, leased: Features | No
         leased = pool[:0]
     window = np.random.default_rng(seed).permutation(len(pool))
     if learner.trusted:
-        margins = top_margins(learner.probabilities(pool))
+        margins = learner.margins(pool)
         window = window[np.argsort(margins[window], kind="stable")]
     window = window[: max(WINDOW, size)]
 
@@ -197,33 +162,26 @@ def _pick_ambiguous(learner: Learner, texts: Features, k: int, *, candidates: in
     gram = learner.labelled.T @ learner.labelled
     shrink = np.linalg.cholesky(np.linalg.inv(gram + np.eye(len(gram)))).astype(np.float32)
 
-    probabilities = learner.probabilities(texts)
-    directions = _unit(texts.values @ shrink)
-    errors = _error_directions(probabilities)
+    directions = unit(texts.values @ shrink)
+    errors = _error_directions(learner, texts)
     similarity = directions[:candidates] @ directions.T
     similarity *= errors[:candidates] @ errors.T
 
-    leased_directions = _unit(leased.values @ shrink)
-    leased_errors = _error_directions(learner.probabilities(leased))
+    leased_directions = unit(leased.values @ shrink)
+    leased_errors = _error_directions(learner, leased)
     coverage = ((leased_directions @ directions.T) * (leased_errors @ errors.T)).max(0, initial=0)
 
-    uncertainty = (1 - top_margins(probabilities)).astype(np.float32)
+    uncertainty = (1 - learner.margins(texts)).astype(np.float32)
     return facility_location(similarity, k, weights=uncertainty**3, coverage=coverage)
 
 
-def _error_directions(probabilities: Floats) -> Floats:
-    """Return the direction of each text's error [texts, classes], if its likeliest class is the right one."""
-    errors = probabilities.copy()
-    errors[np.arange(len(errors)), errors.argmax(1)] -= 1
-    return _unit(errors)
+def _error_directions(learner: Learner, texts: Features) -> Floats:
+    """Return the direction of each text's error [texts, classes], if the learner's decision is the right one."""
+    task = learner.task
+    logits = learner.logits(texts)
+    return unit(task.probabilities(logits) - task.indicators(task.decide(logits)))
 
 
 def _logits(weights: Floats, features: Features) -> Floats:
     logits: Floats = features.values @ weights[:-1] + BIAS * weights[-1]
     return logits if features.prior is None else logits + features.prior
-
-
-def _unit(vectors: Floats) -> Floats:
-    vectors = vectors.astype(np.float32, copy=False)
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
-    return unit

@@ -5,6 +5,7 @@ from concurrent.futures import wait
 
 import numpy as np
 
+from affineur.active.ngrams import hash_ngrams
 from affineur.annotation.store import scoring
 from affineur.annotation.store.leader import RENEW_SECONDS
 from affineur.annotation.store.queue import Queue, text_of
@@ -40,6 +41,17 @@ def score_next(
     return len(rows)
 
 
+def fill_ngrams(queue: Queue, count: int) -> int:
+    """Give n-grams to up to `count` texts that were scored under schema 0001, and return how many."""
+    with queue.reading() as transaction:
+        rows = scoring.without_ngrams(transaction, count)
+    if rows:
+        ngrams = hash_ngrams([text_of(row) for row in rows], cleaning=0)  # no bundle of that time cleaned e-mails
+        with queue.writing() as transaction:
+            scoring.store_ngrams(transaction, [row.id for row in rows], ngrams)
+    return len(rows)
+
+
 def score(
     classifier: Classifier, texts: Sequence[Text], priority: Priority, heartbeat: Heartbeat | None = None
 ) -> scoring.Scored:
@@ -58,6 +70,7 @@ def score(
         rows=rows,
         logits=np.concatenate([scores.logits for _, scores in parts]) if parts else np.empty((0, 0)),
         vectors=np.concatenate(vectors) if vectors else None,
+        ngrams=hash_ngrams([texts[row] for row in rows], classifier.manifest.cleaning),
         learnt=classifier.bundle.has_learnt(texts[row] for row in rows),
     )
 

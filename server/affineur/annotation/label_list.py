@@ -5,7 +5,7 @@ model, or in a training file. So a change is instant, and a merge can be undone.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from affineur.annotation.records import name_problem
 from affineur.console import listing
@@ -17,10 +17,11 @@ MAX_NAMES = 2000  # present and former
 
 @dataclass(frozen=True)
 class LabelList:
-    """The present labels, and the name that succeeded each one that was renamed or merged."""
+    """The present labels, the name that succeeded each former one, and whether a text may have several labels."""
 
     labels: list[str]
     successors: dict[str, str]
+    multi_label: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -43,14 +44,14 @@ class LabelList:
 
     def including(self, names: Iterable[str]) -> "LabelList":
         """Return the list with a model's labels added. They are not checked, as a model's names cannot be changed."""
-        return LabelList([*self.labels, *dict.fromkeys(self.unknown(names))], self.successors)
+        return replace(self, labels=[*self.labels, *dict.fromkeys(self.unknown(names))])
 
     def add(self, label: str) -> "LabelList":
         """Return the list with one more label. Like every change, making it twice is the same as making it once."""
         if label in self.labels:
             return self
         self._check_new(label, self.names)
-        return LabelList([*self.labels, label], self.successors)
+        return replace(self, labels=[*self.labels, label])
 
     def rename(self, label: str, to: str) -> "LabelList":
         """Return the list with a label under another name, in the same place. That may be one of its former names."""
@@ -60,7 +61,7 @@ class LabelList:
         self._require(label)
         self._check_new(to, [name for name in self.names if self.current(name) != label])
         labels = [to if each == label else each for each in self.labels]
-        return LabelList(labels, self._successors_without(to) | {label: to})
+        return replace(self, labels=labels, successors=self._successors_without(to) | {label: to})
 
     def merge(self, label: str, into: str) -> "LabelList":
         """Return the list without a label, whose answers then count as those of `into`."""
@@ -68,7 +69,8 @@ class LabelList:
         if self.current(label) == into:
             return self
         self._require(label)
-        return LabelList([each for each in self.labels if each != label], self.successors | {label: into})
+        labels = [each for each in self.labels if each != label]
+        return replace(self, labels=labels, successors=self.successors | {label: into})
 
     def restore(self, label: str) -> "LabelList":
         """Return the list with a former name as a label again, with the answers that were given under it."""
@@ -76,7 +78,11 @@ class LabelList:
             self._require(label)
             return self
         self._check_new(label, self.labels)
-        return LabelList([*self.labels, label], self._successors_without(label))
+        return replace(self, labels=[*self.labels, label], successors=self._successors_without(label))
+
+    def with_task(self, *, multi_label: bool) -> "LabelList":
+        """Return the list for a task in which a text may have several labels, or has exactly one."""
+        return replace(self, multi_label=multi_label)
 
     def _successors_without(self, former: str) -> dict[str, str]:
         return {name: successor for name, successor in self.successors.items() if name != former}

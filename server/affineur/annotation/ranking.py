@@ -8,18 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from affineur.active import learner
-from affineur.active.geometry import deduplicate
-from affineur.active.strategies import CLUSTER_SIZE, Pool, select
+from affineur.active.features import Features, Projection, fit_projection, log_odds_prior, log_prior
+from affineur.active.ngrams import Ngrams
+from affineur.annotation.label_list import LabelList
 from affineur.annotation.store import ranking_inputs, shortlist
 from affineur.annotation.store.queue import DbRow, Queue
 from affineur.annotation.store.ranking_inputs import RankingInputs
-from affineur.annotation.store.scoring import read_vectors
+from affineur.annotation.store.scoring import read_ngrams, read_vectors
 from affineur.annotation.store.shortlist import Shortlist
 from affineur.annotation.store.stored_model import StoredModel
-from affineur.types import Floats
+from affineur.tasks import MultiLabel, SingleLabel, Task
+from affineur.types import Floats, Ints
 
 LENGTH = 500  # of a shortlist
-PCA_GROWTH = 1.5  # the PCA is fitted again once there are this many times more texts
+GROWTH = 1.5  # the projection is fitted again once there are this many times more texts
+NONE_OF_THESE = ""  # one more class of a single-label task, once somebody has answered it; no label is empty
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,15 @@ class WarmStart:
     """What one fit leaves to the next. It only saves time, so a new process does without."""
 
     model_id: int
-    labels: list[str]
-    pca: learner.PCA
-    pca_texts: int  # on which `pca` was fitted
+    label_list: LabelList
+    projection: Projection
+    texts: int  # with n-grams, on which `projection` was fitted
     fitted: learner.Learner
+
+    def suits(self, inputs: RankingInputs, texts: int) -> bool:
+        """Tell whether it is for the same model and labels, and about as many texts."""
+        same_task = self.model_id == inputs.model.id and self.label_list == inputs.label_list
+        return same_task and texts <= GROWTH * self.texts
 
 
 class Ranker:
@@ -66,87 +74,78 @@ class Ranker:
             state_when_read = transaction.state
             inputs = ranking_inputs.read(transaction, transaction.model, rng)
         seed = int(rng.integers(2**32))
-        if inputs.model.task.multi_label:
-            ranked = _rank_by_clusters(inputs, seed)
-        else:
-            ranked, self._warm_start = _rank_with_learner(inputs, self._warm_start, seed)
+        ranked, self._warm_start = _rank(inputs, self._warm_start, seed)
         with queue.writing() as transaction:
             if transaction.state.model_id == inputs.model.id and transaction.labels == inputs.label_list:
                 shortlist.replace(transaction, ranked, state_when_read)
 
 
-def _rank_with_learner(
-    inputs: RankingInputs, previous: WarmStart | None, seed: int
-) -> tuple[Shortlist, WarmStart | None]:
+def _rank(inputs: RankingInputs, previous: WarmStart | None, seed: int) -> tuple[Shortlist, WarmStart | None]:
     """Refit the learner on the labels so far, and let it choose the next texts."""
     if not inputs.pool and not inputs.labelled:
         return Shortlist([], []), previous
     model = inputs.model
-    labels = inputs.label_list.labels
     rows = [*inputs.pool, *inputs.leased, *inputs.labelled]
     pool_end = len(inputs.pool)
     leased_end = pool_end + len(inputs.leased)
-    vectors = _vectors(model, rows)
+    texts = sum(row.ngrams is not None for row in rows)
 
-    same_task = previous is not None and previous.model_id == model.id and previous.labels == labels
-    if previous and (not same_task or len(rows) > PCA_GROWTH * previous.pca_texts):
+    if previous and not previous.suits(inputs, texts):
         previous = None
-    pca = previous.pca if previous else learner.fit_pca(vectors)
-
-    class_of = {label: number for number, label in enumerate(labels)}
-    none_of_these = len(labels)  # one more class, if anybody has answered it
-    targets = np.array([class_of[given[0]] if given else none_of_these for given in inputs.labels], np.int64)
-    classes = max(len(labels), int(targets.max(initial=0)) + 1)
-
-    def features_of(scored: Sequence[DbRow], scored_vectors: Floats) -> learner.Features:
-        if not model.task.has_head:
-            return learner.Features(pca.project(scored_vectors))
-        probabilities = model.probabilities(model.read_logits([row.logits for row in scored]))
-        columns = np.array([class_of[label] for label in model.task.labels])
-        return learner.Features(pca.project(scored_vectors), learner.log_prior(probabilities, columns, classes))
-
-    features = features_of(rows, vectors)
-    fitted = learner.refit(features[leased_end:], targets, classes, previous.fitted if previous else None)
+    projection = previous.projection if previous else fit_projection(*_vectors_and_ngrams(model, rows))
+    task, targets = _task_and_targets(inputs)
+    features = _features(model, rows, projection, task)
+    fitted = learner.refit(features[leased_end:], targets, task, previous.fitted if previous else None)
     picked = learner.shortlist(fitted, features[:pool_end], LENGTH, features[pool_end:leased_end], seed)
     text_ids = [inputs.pool[index].text_id for index in picked]
-    pca_texts = previous.pca_texts if previous else len(rows)
-    warm_start = WarmStart(model_id=model.id, labels=labels, pca=pca, pca_texts=pca_texts, fitted=fitted)
-    if not inputs.may_suggest or not inputs.labelled:
+    warm_start = WarmStart(model.id, inputs.label_list, projection, previous.texts if previous else texts, fitted)
+    offered = len(inputs.label_list.labels)  # "none of these" is never suggested
+    if not (inputs.may_suggest and inputs.labelled and offered):
         return Shortlist(text_ids, []), warm_start
 
-    right = 0
-    if inputs.audited:
-        tested = fitted.probabilities(features_of(inputs.audited, _vectors(model, inputs.audited)))
-        suggested = tested[:, :none_of_these].argmax(1)
-        right = sum([labels[number]] == truth for number, truth in zip(suggested, inputs.audit_labels, strict=True))
     ranked = Shortlist(
         text_ids=text_ids,
         leased_ids=[row.text_id for row in inputs.leased],
-        probabilities=fitted.probabilities(features[np.r_[picked, pool_end:leased_end]])[:, :none_of_these],
+        probabilities=fitted.probabilities(features[np.r_[picked, pool_end:leased_end]])[:, :offered],
         audit_draws=len(inputs.audited),
-        audit_right=right,
+        audit_right=_count_right(inputs, projection, fitted),
     )
     return ranked, warm_start
 
 
-def _rank_by_clusters(inputs: RankingInputs, seed: int) -> Shortlist:
-    """The learner takes one label a text. A multi-label queue clusters its model's ambiguous texts instead."""
-    if not inputs.pool:
-        return Shortlist([], [])
-    margins = np.array([row.margin for row in inputs.pool])
-    vectors = _vectors(inputs.model, [*inputs.pool, *inputs.leased, *inputs.labelled])
-    already_asked = vectors[len(inputs.pool) :]
-    by_margin = margins.argsort(kind="stable")
-    distinct = by_margin[deduplicate(vectors[by_margin], learner.CANDIDATES, already_asked)]
-    pool = Pool(margins[distinct], margins[distinct], vectors[distinct])  # this strategy reads no entropy
-    # Few picks, since they are only ambiguous while the strategy has many texts to choose each one from.
-    clusters = min(LENGTH, len(distinct) // CLUSTER_SIZE + 1)
-    picked = distinct[select(pool, clusters, "margin-cluster", np.random.default_rng(seed))]
-    return Shortlist([inputs.pool[index].text_id for index in picked], [])
+def _task_and_targets(inputs: RankingInputs) -> tuple[Task, Ints]:
+    """Return the learner's task, and the labels that it learns."""
+    labels = inputs.label_list.labels
+    if labels and inputs.label_list.multi_label:
+        task: Task = MultiLabel(labels)
+        return task, task.encode(inputs.labels)
+    task = SingleLabel(labels if labels and all(inputs.labels) else [*labels, NONE_OF_THESE])
+    return task, task.encode([given or [NONE_OF_THESE] for given in inputs.labels])
 
 
-def _vectors(model: StoredModel, rows: Sequence[DbRow]) -> Floats:
+def _count_right(inputs: RankingInputs, projection: Projection, fitted: learner.Learner) -> int:
+    """Count the audit draws for which the learner decides on exactly the labels that were given."""
+    if not inputs.audited:
+        return 0
+    labels = np.array(inputs.label_list.labels)
+    logits = fitted.logits(_features(inputs.model, inputs.audited, projection, fitted.task))[:, : len(labels)]
+    decided = fitted.task.indicators(fitted.task.decide(logits))[:, : len(labels)]
+    return sum(set(labels[chosen]) == set(truth) for chosen, truth in zip(decided, inputs.audit_labels, strict=True))
+
+
+def _features(model: StoredModel, rows: Sequence[DbRow], projection: Projection, task: Task) -> Features:
+    values = projection.project(*_vectors_and_ngrams(model, rows))
+    if not model.task.has_head:
+        return Features(values)
+    probabilities = model.probabilities(model.read_logits([row.logits for row in rows]))
+    columns = np.array([task.labels.index(label) for label in model.task.labels])
+    as_prior = log_odds_prior if task.multi_label else log_prior
+    return Features(values, as_prior(probabilities, columns, len(task.labels)))
+
+
+def _vectors_and_ngrams(model: StoredModel, rows: Sequence[DbRow]) -> tuple[Floats, Ngrams]:
     """Logits stand in for vectors if the model's graph gives none."""
+    ngrams = read_ngrams([row.ngrams for row in rows])
     if rows[0].vector is None:
-        return model.read_logits([row.logits for row in rows])
-    return read_vectors([row.vector for row in rows])
+        return model.read_logits([row.logits for row in rows]), ngrams
+    return read_vectors([row.vector for row in rows]), ngrams

@@ -161,10 +161,10 @@ class QueueService:
         buffered = self._collector.forget(outcome.named) if self._collector else set()
         return len(outcome.erased | buffered), outcome.remains
 
-    def label_list(self) -> tuple[LabelList, bool]:
-        """Return the labels, and whether a text may have several."""
+    def label_list(self) -> LabelList:
+        """Return the labels that annotators choose from."""
         with self.queue.reading() as transaction:
-            return transaction.labels, transaction.state.multi_label
+            return transaction.labels
 
     def relabel(self, change: Callable[[LabelList], LabelList]) -> LabelList:
         """Apply a change to the list of labels, and return the new list. If `change` raises, nothing changes."""
@@ -196,8 +196,9 @@ class QueueService:
             count = BUSY_STEP_TEXTS if busy else STEP_TEXTS
             heartbeat = self._leader_lease.acquire
             scored = inference.score_next(self.queue, self.classifier, count, Priority.BACKGROUND, heartbeat)
+            filled = inference.fill_ngrams(self.queue, count)
             updated = self._update_margins()
-            has_backlog |= scored >= STEP_TEXTS or updated >= STEP_MARGINS
+            has_backlog |= max(scored, filled) >= STEP_TEXTS or updated >= STEP_MARGINS
             if self._ranker.has_rested(BUSY_RANKING_SHARE if busy else RANKING_SHARE) and self._in_use():
                 self.rank()
         return has_backlog and not busy

@@ -47,23 +47,30 @@ def register(transaction: Transaction, bundle: Bundle, device: Device) -> int:
     state = transaction.state
     manifest = bundle.manifest
     if not fits(state, bundle):
+        task = "multi-label" if state.multi_label else "single-label"
         raise ConflictError(
-            f"The queue {state.name!r} is for another task: its labels are {listing(state.labels, 10)}, and this "
-            f"{manifest.task} bundle's are {listing(manifest.labels, 10)}. Choose another --queue, or bring the labels "
-            "into line with `affineur queue labels`."
+            f"The queue {state.name!r} is for another task: it is {task}, and its labels are "
+            f"{listing(state.labels, 10) or 'not set'}. This {manifest.task} bundle's are "
+            f"{listing(manifest.labels, 10)}. Choose another --queue, or bring this one into line with "
+            "`affineur queue labels`."
         )
     relabel(transaction, lambda names: names.including(manifest.labels))
-    transaction.set(multi_label=bundle.task.multi_label)
+    if bundle.task.has_head:
+        transaction.set(multi_label=bundle.task.multi_label)
     return _insert(transaction, bundle, device)
 
 
 def fits(queue: DbRow, bundle: Bundle) -> bool:
-    """Tell whether a bundle could be for the task of a row of `queues`. It may add labels or lack some, not both."""
+    """Tell whether a bundle could be for the task of a row of `queues`. It may add labels or lack some, not both.
+
+    A bundle with no head suits both kinds of task.
+    """
+    same_kind = not bundle.task.has_head or queue.multi_label == bundle.task.multi_label
     if queue.model_id is None:
-        return True
+        return same_kind or not queue.multi_label  # only multi-label can have been chosen by then
     of_queue = set(queue.labels)
     of_bundle = set(LabelList(queue.labels, queue.successors).currents(bundle.manifest.labels))
-    return queue.multi_label == bundle.task.multi_label and (of_bundle <= of_queue or of_bundle >= of_queue)
+    return same_kind and (of_bundle <= of_queue or of_bundle >= of_queue)
 
 
 def file_columns(transaction: Transaction) -> Columns:

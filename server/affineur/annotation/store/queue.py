@@ -108,7 +108,7 @@ class Transaction:
     @property
     def labels(self) -> LabelList:
         """The labels that annotators choose from."""
-        return LabelList(self.state.labels, self.state.successors)
+        return LabelList(self.state.labels, self.state.successors, self.state.multi_label)
 
     @cached_property
     def model(self) -> StoredModel | None:

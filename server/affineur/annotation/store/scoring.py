@@ -1,5 +1,6 @@
-"""The logits and vectors of the pool. A text has those of one model, and only the queue's current model's count."""
+"""The logits, vectors and n-grams of the pool. A text has those of one model, and only the current model's count."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from affineur.active.ngrams import BUCKETS, Ngrams
 from affineur.annotation.store.database import batches
 from affineur.annotation.store.queue import Condition, DbRow, Transaction
 from affineur.annotation.store.stored_model import StoredModel
-from affineur.annotation.store.tables import failures, scores, texts
+from affineur.annotation.store.tables import LACKS_NGRAMS, failures, scores, texts
 from affineur.bundle import Bundle
 from affineur.types import Flags, Floats
 
@@ -24,6 +26,7 @@ class Scored:
     rows: Sequence[int]  # the positions of the texts on which it did not fail
     logits: Floats  # [rows, classes]
     vectors: Floats | None  # [rows, hidden]
+    ngrams: Ngrams
     learnt: Flags  # [rows]: whether the bundle records that the text trained it
 
 
@@ -104,6 +107,19 @@ def update_margins(transaction: Transaction, count: int) -> int:
     return len(rows)
 
 
+def without_ngrams(transaction: Transaction, count: int) -> Sequence[DbRow]:
+    """Return up to `count` texts whose scores date from schema 0001, which had no n-grams."""
+    query = sa.select(texts.c.id, texts.c.text, texts.c.text_pair).join_from(scores, texts)
+    return transaction.rows(query.where(scores.c.model_id == transaction.state.model_id, LACKS_NGRAMS).limit(count))
+
+
+def store_ngrams(transaction: Transaction, text_ids: Sequence[int], ngrams: Ngrams) -> None:
+    """Add n-grams to the scores of one text or more, unless those have been replaced or deleted since."""
+    changes = [{"text": id_, "ngrams": _compress(bits)} for id_, bits in zip(text_ids, ngrams, strict=True)]
+    transaction.execute(scores.update().where(scores.c.text_id == sa.bindparam("text"), LACKS_NGRAMS), changes)
+    transaction.increase(unranked=len(changes))
+
+
 def load(transaction: Transaction, text_ids: Sequence[int]) -> dict[int, DbRow]:
     """Return the current model's rows of `scores`, for those of these texts that have one."""
     found = transaction.rows_among(scores.select(), scores.c.text_id, text_ids)
@@ -125,6 +141,16 @@ def read_vectors(stored: Sequence[bytes]) -> Floats:
     return np.frombuffer(b"".join(stored), "<f2").reshape(len(stored), -1).astype(np.float32)
 
 
+def read_ngrams(stored: Sequence[bytes | None]) -> Ngrams:
+    """Decode values of `scores.ngrams`. A null one has no bit set."""
+    bits = b"".join(zlib.decompress(value) if value else bytes(BUCKETS // 8) for value in stored)
+    return np.frombuffer(bits, np.uint8).reshape(len(stored), BUCKETS // 8)
+
+
+def _compress(bits: Ngrams) -> bytes:
+    return zlib.compress(bits.tobytes())
+
+
 def _encode(model: StoredModel, text_ids: Sequence[int], scored: Scored) -> list[dict[str, Any]]:
     """Return rows of `scores`."""
     # With no head, no text is more ambiguous than another: random margins make the front of the pool a sample.
@@ -138,6 +164,7 @@ def _encode(model: StoredModel, text_ids: Sequence[int], scored: Scored) -> list
             "margin": float(margins[index]),
             "logits": logits[index].tobytes(),
             "vector": None if vectors is None else vectors[index].tobytes(),
+            "ngrams": _compress(scored.ngrams[index]),
             "learnt": bool(scored.learnt[index]),
         }
         for index, text_id in enumerate(text_ids)

@@ -26,7 +26,7 @@ class Shortlist:
     leased_ids: list[int]  # not chosen, but stored with the others so that a renewal brings their suggestions
     probabilities: Floats | None = None  # [text_ids + leased_ids, labels]; None until the learner makes suggestions
     audit_draws: int = 0  # on which the learner was tested
-    audit_right: int = 0  # where its first suggestion was the label
+    audit_right: int = 0  # where it decided on the labels that were given
 
 
 def in_order(transaction: Transaction) -> sa.Select[*tuple[Any, ...]]:

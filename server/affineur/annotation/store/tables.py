@@ -123,9 +123,12 @@ scores = Table(
     _required("margin", Double),
     _required("logits", LargeBinary),  # float32, at full depth
     Column("vector", LargeBinary),  # float16; null if the graph gives none
+    Column("ngrams", LargeBinary),  # bits, compressed with zlib; null in a row from schema 0001, until it is filled
     _required("learnt", Boolean, default=False),  # its bundle records that this text trained it
     Index("scores_by_margin", "model_id", "margin", "text_id"),
 )
+LACKS_NGRAMS = scores.c.ngrams.is_(None)
+Index("scores_without_ngrams", scores.c.model_id, sqlite_where=LACKS_NGRAMS, postgresql_where=LACKS_NGRAMS)
 
 # Texts that a model could not score.
 failures = Table("failures", metadata, _child_of("text", primary_key=True), _child_of("model"))

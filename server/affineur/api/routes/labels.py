@@ -36,12 +36,17 @@ class Merger(StrictRequest):
     into: Name
 
 
+class TaskChoice(StrictRequest):
+    """The kind of task."""
+
+    multi_label: bool = Field(description="Whether a text may have several labels.")
+
+
 @router.get("")
 @needs("admin")
 def label_list(request: Request) -> LabelList:
-    """List the labels, and what each former name stands for."""
-    labels, _ = queue_of(request).label_list()
-    return labels
+    """List the labels, what each former name stands for, and whether a text may have several."""
+    return queue_of(request).label_list()
 
 
 @router.post("", responses=ERRORS)
@@ -64,3 +69,10 @@ def rename_label(request: Request, body: Renaming) -> LabelList:
 def merge_label(request: Request, body: Merger) -> LabelList:
     """Count a label's answers, past and to come, as another's."""
     return queue_of(request).relabel(lambda labels: labels.merge(body.label, body.into))
+
+
+@router.post("/task", responses=BODY_ERRORS)
+@needs("admin")
+def choose_task(request: Request, body: TaskChoice) -> LabelList:
+    """Say whether a text may have several labels. Once the queue has had a trained model, that model decides."""
+    return queue_of(request).relabel(lambda labels: labels.with_task(multi_label=body.multi_label))

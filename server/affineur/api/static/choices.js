@@ -43,8 +43,9 @@ export class Choices {
     this.#reset();
   }
 
-  // New labels can be chosen at once. They go at the end of the list.
-  follow(task) {
+  // New labels can be chosen at once. They go at the end of the list. Another kind of task starts afresh.
+  follow(item, task) {
+    if (task.multi_label !== this.#multiLabel) return this.offer(item, task);
     const before = this.#index.labels;
     if (!this.#reindex(task.labels)) return;
     this.#list(this.#matches().labels.filter((label) => !before.includes(label)));

@@ -50,7 +50,7 @@ export function drawTicket(session, choices) {
   if (item) {
     const task = session.taskOf(item);
     drawCaptions(item, task);
-    choices.follow(task);
+    choices.follow(item, task);
     choices.caption();
   } else if (session) {
     drawEmpty(whyEmpty(session));

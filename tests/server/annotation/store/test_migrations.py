@@ -4,14 +4,17 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+from affineur.active.ngrams import hash_ngrams
 from affineur.annotation.options import locate
-from affineur.annotation.store import tables
+from affineur.annotation.store import scoring, tables
 from affineur.annotation.store.database import Database
+from affineur.annotation.store.queue import text_of
 from tests import queues
 from tests.queues import label, stats
 from tests.released.test_0_1 import expected, released, stored  # noqa: F401
@@ -60,6 +63,21 @@ def test_a_model_that_was_not_the_first_is_not_judged_on_active_labels(old):
     assert "Accuracy:    unknown" in queues.command(db, "status").stdout
     with queues.application(bundle, db) as client:
         assert stats(client)["audit"]["left_out"] == seen["stats"]["audit"]["draws"]
+
+
+def test_earlier_scores_are_ranked_at_once_and_get_their_ngrams_in_the_background(old):
+    bundle, db, _, _ = old
+    with queues.application(bundle, db) as client:
+        service = queues.queue_service(client)
+        service.rank()
+        with service.queue.reading() as transaction:
+            assert transaction.state.shortlisted
+            assert scoring.without_ngrams(transaction, 1)
+        queues.settle(client)
+        with service.queue.reading() as transaction:
+            rows = transaction.rows(sa.select(tables.texts, tables.scores.c.ngrams).join(tables.scores))
+    expected_ngrams = hash_ngrams([text_of(row) for row in rows], cleaning=0)
+    np.testing.assert_array_equal(scoring.read_ngrams([row.ngrams for row in rows]), expected_ngrams)
 
 
 def create_first_schema(location):

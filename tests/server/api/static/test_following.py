@@ -134,3 +134,16 @@ def test_the_text_on_screen_keeps_its_queue_when_the_model_changes(bundle, multi
         assert saved(page, client) == {first: ["b"]}
         swap(client, bundle)
         assert pages.labels(client) == {first: None}
+
+
+def test_the_text_on_screen_takes_several_labels_once_the_task_does(headless_bundle, visit, tmp_path):
+    with support.serving(headless_bundle, scratch=tmp_path) as client:
+        add(client, support.texts(3))
+        page = visit(client)
+        first = shown(page)
+        pages.change_labels(client, "/task", multi_label=True)
+        poll(page)
+        expect(page.locator("#confirm")).to_be_visible()
+        chosen = [keyed(page)[key] for key in "12"]
+        page.keyboard.type("12\n")
+        assert saved(page, client) == {first: chosen}

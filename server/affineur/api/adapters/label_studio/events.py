@@ -106,7 +106,7 @@ def _record_all(
     queue: "QueueService", project: Project, annotated: list[tuple[StudioTask, Annotation]], columns: Columns
 ) -> int:
     """Label Studio sends nothing twice, so a task that cannot be stored does not stop the others."""
-    names, multi_label = queue.label_list()
+    names = queue.label_list()
     control = find_control(project.label_config, names.names, columns)
     recorded = 0
     problems = []
@@ -117,7 +117,7 @@ def _record_all(
         elif problem := storage_problem(text):
             problems.append(f"The text of task {task.id} {problem}")
         else:
-            labels = _labels(control, annotation, multi_label)
+            labels = _labels(control, annotation, names.multi_label)
             recorded += _record(queue, project, task, annotation, text=text, labels=labels)
     if problems:
         refused = f"Refused {len(problems)} of {plural(len(annotated), 'annotation')}."

@@ -42,6 +42,9 @@ def _add_columns() -> None:
     op.add_column("queues", sa.Column("margins_to", sa.BigInteger()))
     op.add_column("models", sa.Column("truncation", sa.Text()))
     op.drop_index("models_by_version", "models")
+    op.add_column("scores", sa.Column("ngrams", sa.LargeBinary()))
+    missing = sa.text("ngrams IS NULL")
+    op.create_index("scores_without_ngrams", "scores", ["model_id"], sqlite_where=missing, postgresql_where=missing)
 
 
 def _create_tables() -> None:
