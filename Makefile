@@ -9,7 +9,7 @@ WITH_UV ?=
 
 BIN := $(VENV)/bin
 
-.PHONY: demo install dev test pytest lint label-studio evidence optimum peers bench-gpu
+.PHONY: demo install dev test pytest lint label-studio evidence optimum peers test-gpu bench-gpu
 
 demo: $(VENV)/with-demo  ## Train, export and serve a French ticket classifier
 	$(BIN)/affineur demo --port $(PORT)
@@ -44,7 +44,10 @@ optimum: .venv-optimum/installed  ## Make an environment with optimum-cli
 
 peers: optimum .venv-openvino/installed .venv-infinity/installed  ## Make one for each peer of `affineur bench`
 
-bench-gpu: optimum .venv-gpu/installed  ## Time random-weight models of CamemBERT's shapes on a CUDA GPU
+test-gpu: .venv-gpu/installed  ## Check a CUDA GPU's answers against PyTorch's. It fails if there is no GPU
+	.venv-gpu/bin/pytest -m gpu --capture no tests/server/engine/cuda tests/released
+
+bench-gpu: test-gpu optimum  ## Then time random-weight models of CamemBERT's shapes beside PyTorch and ONNX Runtime
 	.venv-gpu/bin/affineur bench --device cuda --shape camembert,distilcamembert --section throughput,single,grid \
 		--out bench-gpu.json --report bench-gpu.html
 
@@ -87,9 +90,9 @@ $(VENV)/compiled: $(VENV)/with-dev
 	$(call install-packages,--requirement $<)
 	touch $@
 
-.venv-gpu/installed: pyproject.toml
-	$(PYTHON) -m venv $(@D)
-	$(PIP_INSTALL) --editable ".[bench]"
+.venv-gpu/installed: constraints.txt pyproject.toml
+	$(prepare-environment)
+	$(call install-packages,--constraint $< --editable ".[dev]")
 	$(@D)/bin/pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
-	$(PIP_INSTALL) "onnxruntime-gpu[cuda,cudnn]"
+	$(PIP_INSTALL) "onnxruntime-gpu[cuda,cudnn]==$(shell sed -n 's/^onnxruntime==//p' $<)"
 	touch $@

@@ -44,6 +44,20 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path in later)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """With no GPU, skip a test that needs one, or fail it if `-m gpu` asked for it."""
+    if item.get_closest_marker("gpu"):
+        from affineur.engine import cuda
+        from affineur.errors import DeviceError
+
+        try:
+            cuda.require_gpu()
+        except DeviceError as error:
+            asked = "gpu" in item.config.option.markexpr
+            (pytest.fail if asked else pytest.skip)(f"The GPU tests cannot run. {error}")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_postgresql_database():
     """Give each of several test processes a database, since a queue's advisory lock covers all of one."""
@@ -139,14 +153,14 @@ def _export(checkpoint, folder, **options):
 
 @pytest.fixture(scope="session")
 def bundle(built, checkpoint, unseen):
-    """Everything on: int8, exits, calibration, and a review threshold for 15 % of errors."""
+    """Everything on: int8, fp16 for GPUs, exits, calibration, and a review threshold for 15 % of errors."""
     options = {"data": unseen, "texts": checkpoint / "train.jsonl", "precision": "int8", "target_error": 0.15}
-    return built("bundle", lambda folder: _export(checkpoint, folder, **options))
+    return built("bundle", lambda folder: _export(checkpoint, folder, gpu=True, **options))
 
 
 @pytest.fixture(scope="session")
 def plain_bundle(built, checkpoint):
-    """fp32, with no exit and no calibration."""
+    """fp32, and fp16 for GPUs, with no exit and no calibration."""
     return built("plain", lambda folder: _export(checkpoint, folder))
 
 

@@ -1,12 +1,12 @@
 """A checkpoint -> a verified, calibrated bundle."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import PROBES, Bundle, Calibration, Checks, Manifest, Source, bundle_files, read_bundle, seal
+from affineur.bundle import PROBES, Bundle, Calibration, Manifest, Source, bundle_files, read_bundle, seal
 from affineur.bundle.replacing import replacing_folder
 from affineur.classifier import Classifier
 from affineur.console import plural
@@ -28,11 +28,11 @@ from affineur_export.graph.encoder import is_bert_shaped
 from affineur_export.novelty.fit import add_novelty
 from affineur_export.verify.budget import Reference
 from affineur_export.verify.cleaning import cleaning_harms
-from affineur_export.verify.parity import ParityCheck, open_classifier
+from affineur_export.verify.parity import ParityCheck, Trial, open_classifier
 from affineur_export.verify.precision import (
     MIN_INT8_TEXTS,
     PrecisionChoice,
-    write_packed_variant,
+    write_packed_variants,
     write_padded_variant,
 )
 from affineur_export.verify.tokens import require_same_tokens
@@ -58,7 +58,9 @@ class Options:
             the student. Some that Affineur's training did not read may certify the student instead.
         columns: Where the texts and the labels are in those files.
         labels: The classes' names, in order, in place of the checkpoint's.
-        precision: "auto" keeps the faster of int8 and fp32, among those that pass the parity check.
+        precision: "auto" keeps the faster of int8 and fp32, among those that pass the parity check. With "fp16", the
+            bundle has no variant for CPUs.
+        gpu: Whether to add a variant for GPUs to the one for CPUs. By default, only if the precision is "auto".
         exits: Whether to add early exits, given enough texts.
         target_error: The share of the answers without `needs_review` that may be wrong.
         clean: Whether the bundle cleans e-mails. It will not if that was off in training, or harms accuracy on `data`.
@@ -85,6 +87,7 @@ class Options:
     portable: bool = False
     headless: bool = False
     parent: Bundle | None = None
+    gpu: bool | None = None
 
 
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
@@ -93,6 +96,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
     Raise a `ModelError` if no variant gives the checkpoint's answers. Whatever fails, `out` stays as it was.
     """
     options = options or Options()
+    if options.precision == "fp16" and options.gpu is False:
+        raise InputError("fp16 is for GPUs. Leave out either --precision or --no-gpu.")
     with replacing_folder(out, bundle_files) as folder:
         checkpoint = _load(source, options)
         draft = Bundle(folder, _manifest(source, checkpoint, out, options))
@@ -128,15 +133,18 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
                 return calibrate(classifier).novelty_threshold
 
         # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
-        bundle, checks = _build(source, checkpoint, draft, fitting, options, decisions, novelty_threshold)
-        bundle = _with_fields(bundle, as_served)
-        with open_classifier(bundle) as classifier:
-            measured = {
-                "checks": checks.model_copy(update={"decisions": decisions}),
-                "calibration": calibrate(classifier).model_copy(update={"source": _calibration_source(data, options)}),
-                "probes": classifier.model.probe().tolist(),
-            }
-            seal(bundle.with_variant(classifier.model.variant.model_copy(update=measured)))
+        trials, reference = _build(source, checkpoint, draft, fitting, options, decisions, novelty_threshold)
+        bundle = _with_fields(draft, as_served)
+        calibration_source = _calibration_source(data, options)
+        for trial in trials:
+            with open_classifier(bundle.with_only(trial.variant)) as classifier:
+                measured = trial.with_fields(
+                    checks=reference.compare(trial.outputs).model_copy(update={"decisions": decisions}),
+                    calibration=calibrate(classifier).model_copy(update={"source": calibration_source}),
+                    probes=classifier.model.probe().tolist(),
+                )
+            bundle = bundle.with_variant(measured.variant)
+        seal(bundle)
     return read_bundle(out)
 
 
@@ -152,36 +160,39 @@ def _build(
     options: Options,
     decisions: list[str],
     novelty_threshold: Callable[[Bundle], float | None],
-) -> tuple[Bundle, Checks]:
-    """Write and check the draft's graphs: the model, then the novelty score, then the student."""
+) -> tuple[list[Trial], Reference]:
+    """Write and check the graphs: the model, then the novelty score and the student, which the variants share.
+
+    Return each variant with its answers to the parity check's texts, and the checkpoint's answers.
+    """
     packed = draft.manifest.route == "packed"
     int8_texts, parity_rows = data.set_aside_for_int8() if packed else (data.texts, data.labelled)
     parity = _parity_check(checkpoint, draft, parity_rows, data.unseen, int8_texts)
     require_same_tokens(source, checkpoint, draft, parity.texts)
     if packed:
-        trial = write_packed_variant(parity, checkpoint, options.precision, decisions, texts=int8_texts)
+        gpu = options.precision == "auto" if options.gpu is None else options.gpu
+        trials = write_packed_variants(parity, checkpoint, options.precision, decisions, texts=int8_texts, gpu=gpu)
     else:
-        trial = write_padded_variant(parity, checkpoint, options.precision, decisions, portable=options.portable)
+        trials = [write_padded_variant(parity, checkpoint, options.precision, decisions, portable=options.portable)]
     rarity = None
     if draft.task.has_head:
         bundle, rarity = add_novelty(
-            trial.bundle, data.familiar, data.off_topic, checkpoint.config.vocab_size, decisions
+            trials[0].bundle, data.familiar, data.off_topic, checkpoint.config.vocab_size, decisions
         )
-        trial = replace(trial, bundle=bundle)
-    if not (options.exits and options.texts):
-        return trial.bundle, parity.reference.compare(trial.outputs)
-    bundle, outputs = add_student(
-        trial,
-        parity,
-        checkpoint,
-        data.texts,
-        decisions,
-        rarity=rarity,
-        unseen=len(parity.reference.truth) + len(data.unseen),
-        novelty_threshold=novelty_threshold,
-        dressed=data.cleaned,
-    )
-    return bundle, parity.reference.compare(outputs)
+        trials = [trial.with_fields(novelty=bundle.variant("cpu").novelty) for trial in trials]
+    if options.exits and options.texts:
+        trials = add_student(
+            trials,
+            parity,
+            checkpoint,
+            data.texts,
+            decisions,
+            rarity=rarity,
+            unseen=len(parity.reference.truth) + len(data.unseen),
+            novelty_threshold=novelty_threshold,
+            dressed=data.cleaned,
+        )
+    return trials, parity.reference
 
 
 def _load(source: str, options: Options) -> Checkpoint:

@@ -109,3 +109,16 @@ def test_a_queue_is_exported_before_any_server_has_opened_it(stored):
     done = support.affineur("queue", "export", "--origin", "all", "--db", db)
     rows = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(row["id"], row["label"]) for row in rows] == [(r["id"], r["label"]) for r in old["labelled"] if r["label"]]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_fp16_bundle_keeps_its_version_and_its_answers(device, tmp_path):
+    with tarfile.open(Path(__file__).with_name("0.1.0-fp16.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    expected = json.loads((tmp_path / "expected.json").read_text(encoding="utf-8"))
+    with Classifier(tmp_path / "bundle", device) as classifier:
+        assert (classifier.manifest.format, classifier.version) == (1, expected["version"])
+        together = classifier.classify(expected["texts"])
+        alone = [classifier.classify([text])[0] for text in expected["texts"]]
+    for results in (together, alone):
+        assert [result.probability for result in results] == pytest.approx(expected["probabilities"], abs=1e-3)

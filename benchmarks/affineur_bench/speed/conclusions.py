@@ -8,7 +8,8 @@ from affineur.stats.intervals import significantly_worse
 from affineur.types import Flags
 from affineur_bench.speed.results import Advice, Measurement, ModelFacts, Ratio
 
-ALWAYS_COMPARED = ("optimum-int8", "optimum-int8-unsorted")  # what most people would deploy
+ALWAYS_COMPARED = ("optimum-int8", "optimum-int8-unsorted", "pytorch-fp16", "onnxruntime-fp16")
+"""What most people would deploy."""
 
 
 def ratios(measurements: Sequence[Measurement]) -> list[Ratio]:

@@ -15,13 +15,14 @@ OURS = {"adaptive": "affineur", "full": "affineur-full"}
 class Fidelity:
     """An engine's answers to `texts` texts, against PyTorch's in fp32 and against the labels.
 
-    The agreements are None with no checkpoint, and the accuracy is None with no labels.
+    The agreements and the gap are None with no checkpoint, and the accuracy is None with no labels.
     """
 
     texts: int
     agreement: float | None = None  # near-ties left out
     raw_agreement: float | None = None
     accuracy: float | None = None
+    largest_gap: float | None = None  # between two probabilities
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class _Benchmark:
         self, models: Sequence[ModelFolders], shapes: Sequence[str], plan: BenchmarkPlan, stack: ExitStack
     ) -> None:
         if plan.device == "cuda":
-            cuda.require_provider()
+            cuda.require_gpu()
         self._plan = plan
         self._stack = stack
         self.notes: list[str] = []

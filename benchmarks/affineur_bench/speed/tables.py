@@ -38,6 +38,7 @@ HEADINGS: dict[Section, Heading] = {
 }
 LEGEND = (
     "Agreement is the share of texts that get PyTorch fp32's label, near-ties left out; Raw counts them too. "
+    "Gap is the largest difference from its probabilities. "
     "Memory is the process's peak while it was timed. affineur has its exits open; affineur-full does not."
 )
 STAGES = ("queueing", "tokenising", "inference", "other")
@@ -92,6 +93,7 @@ COLUMNS: dict[str, Callable[[Measurement], str]] = {
     "Failed": lambda row: f"{row.failures:,}" if row.failures else "",
     "Agreement": lambda row: _share(row.fidelity.agreement),
     "Raw": lambda row: _share(row.fidelity.raw_agreement),
+    "Gap": lambda row: "" if row.fidelity.largest_gap is None else f"{row.fidelity.largest_gap:.5f}",
     "Accuracy": lambda row: _share(row.fidelity.accuracy),
     "Of texts": lambda row: f"{row.fidelity.texts:,}",
     "Memory MB": lambda row: f"{row.peak_megabytes:,.0f}",

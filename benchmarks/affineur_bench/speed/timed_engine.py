@@ -69,9 +69,10 @@ class TimedEngine:
             return np.array(self.process.ask("logits", self.workload.texts), np.float32)
 
         cache = self.workload.cache
+        device = self._plan.device
         if self.peer is None or cache is None:
             return compute()
-        return cache.reference() if self.name == REFERENCE else cache.answers(self.name, compute)
+        return cache.reference() if self.name == REFERENCE else cache.answers(f"{self.name}-{device}", compute)
 
     @cached_property
     def fidelity(self) -> Fidelity:

@@ -120,7 +120,7 @@ class Workload:
         if self.reference is None:
             return Fidelity(len(logits), accuracy=accuracy)
         checks = Reference(self.task, self.reference[rows], np.empty(0, np.int64)).compare(logits)
-        return Fidelity(len(logits), checks.agreement, checks.raw_agreement, accuracy)
+        return Fidelity(len(logits), checks.agreement, checks.raw_agreement, accuracy, checks.largest_gap)
 
     def _truncate(self, text: str, room: int, side: TruncationSide) -> str:
         """Cut until the text fits: what is left of a word may take more tokens on its own than it did in the word."""

@@ -23,7 +23,7 @@ SAMPLING_ROOM = 0.003  # so that the whole is inside the budget on other texts t
 
 
 def add_student(
-    trial: Trial,
+    trials: list[Trial],
     parity: ParityCheck,
     checkpoint: Checkpoint,
     texts: list[Text],
@@ -33,22 +33,24 @@ def add_student(
     unseen: int,
     novelty_threshold: Callable[[Bundle], float | None],
     dressed: bool,
-) -> tuple[Bundle, Floats]:
+) -> list[Trial]:
     """Distill a student on `texts`, and certify it on the parity check's first texts, which are `unseen`.
 
-    Return the trial's bundle with its student, if it can have one, and its logits on the check's texts. Why it was kept
-    or not is appended to `decisions`. `rarity` is part of the bundle's novelty score, and `novelty_threshold`
-    calibrates that score. With `dressed`, the student also learns to ignore the dressing of e-mails.
+    It learns from the first variant, and is certified against each. Return the trials with their student, where they
+    can have one, and with their logits at adaptive depth. Why it was kept or not is appended to `decisions`. `rarity`
+    is part of the bundle's novelty score, and `novelty_threshold` calibrates that score. With `dressed`, the student
+    also learns to ignore the dressing of e-mails.
     """
+    trial, *others = trials
     bundle = trial.bundle
     full_logits = trial.outputs[:unseen]
     if obstacle := _obstacle(bundle, len(texts), full_logits):
         decisions.append(f"No early exits: {obstacle}.")
-        return bundle, trial.outputs
+        return trials
     threshold = novelty_threshold(bundle)
     if threshold is None:
         decisions.append("No early exits: the student learns what to flag from the calibration, and there is none.")
-        return bundle, trial.outputs
+        return trials
     assert rarity is not None  # the novelty score takes fewer texts than the student
     file = bundle.path / "student.onnx"
     with open_classifier(bundle) as classifier:
@@ -71,25 +73,33 @@ def add_student(
         )
     reference = replace(parity.reference, logits=parity.reference.logits[:unseen])
     closed = Exit(id=file.stem, file=file.name, threshold=1.0, max_tokens=data.max_tokens)
-    outcome = policy.certify(
-        answers, closed, acceptable=lambda logits: not reference.failure(logits, TOTAL_AGREEMENT + SAMPLING_ROOM)
-    )
-    if not outcome or outcome.work > 1 - policy.MIN_SAVING:
+
+    def certified(variant: Trial) -> policy.ExitOutcome | None:
+        outcome = policy.certify(
+            replace(answers, full=variant.outputs[:unseen]),
+            closed,
+            acceptable=lambda logits: not reference.failure(logits, TOTAL_AGREEMENT + SAMPLING_ROOM),
+        )
+        return outcome if outcome and outcome.work <= 1 - policy.MIN_SAVING else None
+
+    if not (outcome := certified(trial)):
         file.unlink()
         file.with_suffix(".weights").unlink()
         decisions.append("No early exits: the student saves too little work while giving the full model's answers.")
-        return bundle, trial.outputs
+        return trials
     decisions += _describe(outcome)
-    bundle = _with_exit(bundle, outcome.exit)
-    with open_classifier(bundle) as classifier:
-        return bundle, classifier.score(parity.texts, "adaptive").logits
+    kept = [_with_exit(trial, outcome.exit, parity.texts)]
+    for other in others:
+        outcome = certified(other)
+        kept.append(_with_exit(other, outcome.exit, parity.texts) if outcome else other)
+    return kept
 
 
 def _obstacle(bundle: Bundle, texts: int, unseen_logits: Floats) -> str | None:
     """Say why a bundle can have no student, if it cannot."""
     single_label = bundle.task.has_head and not bundle.task.multi_label
-    if not (single_label and bundle.manifest.route == "packed" and "cpu" in bundle.manifest.variants):
-        return "they are only for single-label models on the packed route, on a CPU"
+    if not (single_label and bundle.manifest.route == "packed"):
+        return "they are only for single-label models on the packed route"
     usable = int((~bundle.task.near_ties(unseen_logits)).sum())
     needs = []
     if texts < MIN_TEXTS:
@@ -105,11 +115,11 @@ def _random_words(checkpoint: Checkpoint) -> list[str]:
     return " ".join(checkpoint.tokenizer.batch_decode(ids.tolist(), skip_special_tokens=True)).split()
 
 
-def _with_exit(bundle: Bundle, exit_: Exit) -> Bundle:
-    variant = bundle.variant("cpu")
-    embeddings, *layers = variant.stages
-    stages = [embeddings.model_copy(update={"exit": exit_}), *layers]
-    return bundle.with_variant(variant.model_copy(update={"stages": stages}))
+def _with_exit(trial: Trial, exit_: Exit, texts: list[Text]) -> Trial:
+    first, *layers = trial.variant.stages
+    trial = trial.with_fields(stages=[first.model_copy(update={"exit": exit_}), *layers])
+    with open_classifier(trial.bundle) as classifier:
+        return replace(trial, outputs=classifier.score(texts, "adaptive").logits)
 
 
 def _describe(outcome: policy.ExitOutcome) -> list[str]:

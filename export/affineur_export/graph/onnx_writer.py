@@ -8,7 +8,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 CONTRIB = "com.microsoft"
-CONTRIB_OPERATORS = {"MatMulIntegerToFloat", "MultiHeadAttention"}
+CONTRIB_OPERATORS = {
+    "BiasGelu",
+    "MatMulIntegerToFloat",
+    "MultiHeadAttention",
+    "PackedMultiHeadAttention",
+    "SkipLayerNormalization",
+}
 OPSET = 21
 IR_VERSION = 10
 INLINE_BYTES = 4096
@@ -56,9 +62,9 @@ class Graph:
         """Convert a value. Casts that change nothing are dropped by ONNX Runtime when it loads the graph."""
         return self.op("Cast", value, to=_element_type(dtype))
 
-    def save(self, file: Path) -> None:
+    def save(self, file: Path, weights_name: str | None = None) -> None:
         """Write the graph, with its weights in a file beside it that ONNX Runtime maps instead of copying."""
-        weights = file.with_suffix(".weights")
+        weights = file.with_name(weights_name or f"{file.stem}.weights")
         with weights.open("wb") as stream:
             constants = [_tensor(name, values, weights.name, stream) for name, values in self._constants.items()]
         graph = helper.make_graph(self._nodes, file.stem, list(self._inputs.values()), self._outputs, constants)

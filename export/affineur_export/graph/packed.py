@@ -1,4 +1,4 @@
-"""The packed route: the model's diagram as ONNX, with one function for each block, for every precision.
+"""The packed route: the model's diagram as ONNX, with one function for each block. `half` has the GPU's layers.
 
 B texts have T tokens in all and L at most; H is the hidden size. Tokens stay packed as [T, H], so no matmul is spent
 on padding. Only attention sees [B, L]: the pad indices gather the tokens into one row for each text, and the unpad
@@ -19,25 +19,14 @@ TOKEN_ID, POSITION, TOKEN_TYPE = range(3)  # the columns of the input "tokens"
 
 
 def write_stages(folder: Path, encoder: EncoderWeights, precision: Precision, int8: QuantisedModel) -> list[Stage]:
-    """Write the model's graphs in a folder. Matmuls that `int8` does not hold stay in floating point.
+    """Write a CPU's graphs in a folder. Matmuls that `int8` does not hold stay in floating point.
 
-    A CPU gets one graph for each layer, so that a text can exit after any. A GPU (fp16) gets a single one.
+    There is one graph for each layer, so that urgent work can pass between two.
     """
-    if precision == "fp16":
-        return [_write_whole(folder, encoder)]
     stages = [_write_embeddings(folder, encoder, precision)]
     for number in range(1, len(encoder.layers) + 1):
         stages.append(_write_layer(folder, encoder, number, int8.get(number, {})))
     return stages
-
-
-def _write_whole(folder: Path, encoder: EncoderWeights) -> Stage:
-    graph = Graph(np.float16)
-    hidden = embed(graph, encoder, "fp16")
-    for layer in encoder.layers[:-1]:
-        hidden = full_layer(graph, hidden, layer, {})
-    last_layer(graph, hidden, encoder, {})
-    return _save(graph, folder, "encoder", layers=len(encoder.layers))
 
 
 def _write_embeddings(folder: Path, encoder: EncoderWeights, precision: Precision) -> Stage:
@@ -90,7 +79,7 @@ def full_layer(graph: Graph, hidden: str, layer: Layer, int8: QuantisedLayer) ->
     """[T, H] -> [T, H]"""
     projected = linear(graph, hidden, int8.get("query_key_value") or layer.query_key_value)
     query, key, value = split_and_pad(graph, projected, 3, layer.hidden_size)
-    context = attend(graph, query, key, value, layer.attention_heads)
+    context = attend(graph, query, key, value, lengths(graph), layer.attention_heads)
     return feed_forward(graph, hidden, unpad(graph, context, layer.hidden_size), layer, int8)
 
 
@@ -102,13 +91,13 @@ def cls_layer(graph: Graph, hidden: str, layer: Layer, int8: QuantisedLayer) -> 
     query_twice = graph.op("Concat", query, query, axis=1)
     projected = linear(graph, hidden, int8.get("key_value") or layer.key_value)
     key, value = split_and_pad(graph, projected, 2, layer.hidden_size)
-    context = attend(graph, query_twice, key, value, layer.attention_heads)
+    context = attend(graph, query_twice, key, value, lengths(graph), layer.attention_heads)
     return feed_forward(graph, cls, graph.op("Gather", context, 0, axis=1), layer, int8)
 
 
-def attend(graph: Graph, query: str, key: str, value: str, heads: int) -> str:
+def attend(graph: Graph, query: str, key: str, value: str, key_counts: str, heads: int) -> str:
     """[B, queries, H] and two [B, L, H] -> [B, queries, H]. Queries come scaled, which keeps fp16 scores small."""
-    return graph.op("MultiHeadAttention", query, key, value, None, lengths(graph), num_heads=heads, scale=1.0)
+    return graph.op("MultiHeadAttention", query, key, value, None, key_counts, num_heads=heads, scale=1.0)
 
 
 def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: QuantisedLayer) -> str:
@@ -121,15 +110,20 @@ def feed_forward(graph: Graph, hidden: str, context: str, layer: Layer, int8: Qu
 
 
 def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: QuantisedLayer) -> None:
-    """[T, H] -> the outputs: vectors [B, H] and, if the model has a head, logits [B, classes] and pooled [B, H].
-
-    `pooled` is the mean of the tokens that enter this layer, which the novelty score reads.
-    """
+    """[T, H] -> the `model_outputs`."""
     layer = encoder.layers[-1]
     if isinstance(encoder.head, HeadWeights):
-        vectors = graph.cast(cls_layer(graph, hidden, layer, int8), np.float32)
+        vectors = cls_layer(graph, hidden, layer, int8)
     else:  # [CLS] was not trained to stand for the text, so take the tokens' mean
-        vectors = mean_tokens(graph, graph.cast(full_layer(graph, hidden, layer, int8), np.float32))
+        vectors = mean_tokens(graph, full_layer(graph, hidden, layer, int8))
+    model_outputs(graph, hidden, vectors, encoder)
+
+
+def model_outputs(graph: Graph, hidden: str, vectors: str, encoder: EncoderWeights) -> None:
+    """Declare vectors [B, H] and, if the model has a head, logits [B, classes] and pooled [B, H].
+
+    `pooled` is the mean of `hidden`, the tokens [T, H] that enter the last layer. The novelty score reads it.
+    """
     if weights := encoder.head:
         logits = head(graph, vectors, weights) if isinstance(weights, HeadWeights) else blend(graph, vectors, weights)
         graph.output("logits", logits, "B", len(weights.output.bias))
@@ -139,13 +133,18 @@ def last_layer(graph: Graph, hidden: str, encoder: EncoderWeights, int8: Quantis
 
 def head(graph: Graph, vectors: str, weights: HeadWeights) -> str:
     """[B, features] -> [B, classes], always in fp32."""
-    inner = graph.op(weights.activation, graph.op("Gemm", vectors, weights.dense.weight, weights.dense.bias))
-    return graph.op("Gemm", inner, weights.output.weight, weights.output.bias)
+    inner = graph.op(weights.activation, head_linear(graph, vectors, weights.dense))
+    return head_linear(graph, inner, weights.output)
+
+
+def head_linear(graph: Graph, rows: str, weights: Linear) -> str:
+    """[B, inputs] -> [B, outputs], in fp32. The bias is added apart, for the reason that `half` gives."""
+    return graph.op("Add", graph.op("Gemm", rows, weights.weight), weights.bias)
 
 
 def blend(graph: Graph, vectors: str, weights: BlendWeights) -> str:
     """[B, H] and tokens [T, 3] -> [B, classes], always in fp32: the encoder's logits, plus those of the n-grams."""
-    from_encoder = graph.op("Gemm", vectors, weights.output.weight, weights.output.bias)
+    from_encoder = head_linear(graph, vectors, weights.output)
     by_token = graph.cast(look_up(graph, weights.token_logits, TOKEN_ID), np.float32)
     from_ngrams = graph.op("Mul", mean_tokens(graph, by_token), graph.op("Sqrt", token_counts(graph)))
     return graph.op("Add", from_encoder, from_ngrams)

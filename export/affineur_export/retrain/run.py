@@ -163,7 +163,7 @@ def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe
     learnt = read_record(str(store.checkpoint)).learnt
     data = for_calibration(rows, learnt)
     precision = recipe.precision
-    if precision == "auto" and "cuda" in current.manifest.variants:
+    if precision == "auto" and "cpu" not in current.manifest.variants:
         precision = "fp16"
     key = _key(current.weights, data, precision, recipe.exits, settings)
     if not store.holds(store.candidate, key):
@@ -171,6 +171,7 @@ def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe
             data=data if data.texts else None,
             texts=where(rows.training, learnt.holds(rows.training.texts)),
             precision=precision,
+            gpu=current.manifest.runs_on_gpu,
             exits=recipe.exits,
             target_error=settings.target_error,
             windows=current.manifest.windows if current.manifest.format > 1 else None,

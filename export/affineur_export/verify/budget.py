@@ -9,6 +9,7 @@ from affineur.tasks import Task
 from affineur.types import Floats, Ints
 
 FP32_GAP = 1e-4  # between two probabilities
+FP16_GAP = 0.05  # which, unlike a share of texts, also says something of a few texts or of near-ties
 PRECISION_AGREEMENT = 0.995
 TOTAL_AGREEMENT = 0.99  # all speed-ups together
 BATCH_GAP = 1e-3  # between a text's probabilities alone and in a batch

@@ -2,20 +2,21 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from affineur.bundle import Bundle, Stage, Variant, device_for
+from affineur.bundle import Bundle, Stage, Variant
 from affineur.classifier import Classifier
-from affineur.engine import cuda
+from affineur.engine.loading import best_device
 from affineur.errors import InferenceError, ModelError
 from affineur.evaluation.calibration import uncalibrated
 from affineur.types import Floats, Precision, Text
-from affineur_export.verify.budget import BATCH_GAP, FP32_GAP, PRECISION_AGREEMENT, Reference
+from affineur_export.verify.budget import BATCH_GAP, FP16_GAP, FP32_GAP, PRECISION_AGREEMENT, Reference
 
 TIMED_TEXTS = 64
 TEXTS_RUN_ALONE = 48
+ALLOWED_GAPS = {"fp32": FP32_GAP, "fp16": FP16_GAP, "int8": np.inf}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,17 @@ class Trial:
     bundle: Bundle
     outputs: Floats  # logits, or vectors if the model has no head
     failure: str | None  # how it misses the fidelity budget, in words that follow "it"
-    seconds: float  # of CPU time, for the first TIMED_TEXTS texts
+    seconds: float  # of CPU time, for the first TIMED_TEXTS texts; 0 in fp16, which is compared with nothing
+
+    @property
+    def variant(self) -> Variant:
+        """The bundle's only variant."""
+        (variant,) = self.bundle.manifest.variants.values()
+        return variant
+
+    def with_fields(self, **fields: object) -> "Trial":
+        """Return the trial with these fields of its variant replaced."""
+        return replace(self, bundle=self.bundle.with_variant(self.variant.model_copy(update=fields)))
 
 
 @dataclass(frozen=True)
@@ -42,11 +53,13 @@ class ParityCheck:
         with open_classifier(bundle) as classifier:
             try:
                 outputs = self._outputs(classifier, self.texts[:limit])
-                alone = np.vstack([self._outputs(classifier, [text]) for text in self.texts[:TEXTS_RUN_ALONE]])
+                failure = self._reference_failure(precision, outputs)
+                if precision == "fp16":  # a GPU picks its kernels by shape, so the batch changes the rounding
+                    return Trial(bundle, outputs, failure, seconds=0)
+                failure = failure or self._batch_failure(classifier, outputs)
             except InferenceError as error:
                 raise ModelError(f"In {precision}, the graph fails: {error.__cause__ or error}") from error
             seconds = min(self._seconds(classifier) for _ in range(2))
-        failure = self._reference_failure(precision, outputs) or self._batch_failure(precision, outputs, alone)
         return Trial(bundle, outputs, failure, seconds)
 
     def require(self, precision: Precision, stages: list[Stage], limit: int | None = None) -> Trial:
@@ -58,16 +71,16 @@ class ParityCheck:
         return trial
 
     def _reference_failure(self, precision: Precision, outputs: Floats) -> str | None:
-        if precision != "fp32":
-            return self.reference.failure(outputs, PRECISION_AGREEMENT)
+        if precision != "fp32" and (failure := self.reference.failure(outputs, PRECISION_AGREEMENT)):
+            return failure
+        allowed = ALLOWED_GAPS[precision]
         gap = self.reference.task.largest_gap(outputs, self.reference.logits[: len(outputs)])
-        if gap > FP32_GAP:
-            return f"gives a probability that is {gap:.1e} away from the checkpoint's, and {FP32_GAP:.0e} is allowed"
+        if gap > allowed:
+            return f"gives a probability that is {gap:.1e} away from the checkpoint's, and {allowed:.0e} is allowed"
         return None
 
-    def _batch_failure(self, precision: Precision, outputs: Floats, alone: Floats) -> str | None:
-        if precision == "fp16":  # a GPU picks its kernels by shape, so fp16 rounds differently from batch to batch
-            return None
+    def _batch_failure(self, classifier: Classifier, outputs: Floats) -> str | None:
+        alone = np.vstack([self._outputs(classifier, [text]) for text in self.texts[:TEXTS_RUN_ALONE]])
         gap = self.reference.task.largest_gap(alone, outputs[: len(alone)])
         if gap > BATCH_GAP:
             return f"changes a probability by {gap:.1e} when a text is batched with others"
@@ -83,7 +96,6 @@ class ParityCheck:
 
 
 def open_classifier(bundle: Bundle) -> Classifier:
-    """Load an unfinished bundle on its own device, or on the CPU where there is no GPU. It has no guard."""
+    """Load an unfinished bundle, of one variant, on its `best_device`. It has no guard."""
     (variant,) = bundle.manifest.variants.values()
-    device = device_for(variant.precision) if cuda.usable() else "cpu"
-    return Classifier(bundle, device, guard_share=0)
+    return Classifier(bundle, best_device(variant), guard_share=0)

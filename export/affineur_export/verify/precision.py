@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from affineur.console import plural
+from affineur.engine import cuda
+from affineur.engine.loading import best_device
 from affineur.errors import InputError, ModelError
 from affineur.types import Precision, Text
 from affineur_export.checkpoint.loading import Checkpoint
+from affineur_export.graph import half
 from affineur_export.graph.encoder import EncoderWeights, read_encoder
 from affineur_export.graph.packed import write_stages
 from affineur_export.graph.padded import write_padded
@@ -30,15 +33,40 @@ def write_padded_variant(
     return parity.require("fp32", write_padded(parity.draft.path, checkpoint, portable))
 
 
-def write_packed_variant(
-    parity: ParityCheck, checkpoint: Checkpoint, asked: PrecisionChoice, decisions: list[str], *, texts: Sequence[Text]
-) -> Trial:
-    """Write and check the graphs of the packed route. `texts` fit int8. What was tried is appended to `decisions`."""
+def write_packed_variants(
+    parity: ParityCheck,
+    checkpoint: Checkpoint,
+    asked: PrecisionChoice,
+    decisions: list[str],
+    *,
+    texts: Sequence[Text],
+    gpu: bool,
+) -> list[Trial]:
+    """Write and check the variant that was asked for and then, with `gpu`, one in fp16 if that is another.
+
+    `texts` fit int8. What was tried is appended to `decisions`.
+    """
     encoder = read_encoder(checkpoint)
+    if asked == "fp16":
+        trial = parity.require("fp16", half.write_half(parity.draft.path, encoder))
+        decisions.append(f"Kept fp16, as asked: {_where_checked(trial)}.")
+        return [trial]
+    for_cpus = _write_for_cpus(parity, checkpoint, encoder, asked, decisions, texts)
+    for_gpus = _try_fp16(parity, encoder, decisions) if gpu else None
+    return [for_cpus, for_gpus] if for_gpus else [for_cpus]
+
+
+def _write_for_cpus(
+    parity: ParityCheck,
+    checkpoint: Checkpoint,
+    encoder: EncoderWeights,
+    asked: PrecisionChoice,
+    decisions: list[str],
+    texts: Sequence[Text],
+) -> Trial:
     shortage = f"int8 needs at least {MIN_INT8_TEXTS} texts, and --texts and --data give {len(texts)}."
-    precision: Precision = "fp16" if asked == "fp16" else "fp32"
-    if asked in ("fp32", "fp16"):
-        decisions.append(f"Kept {asked}, as asked.")
+    if asked == "fp32":
+        decisions.append("Kept fp32, as asked.")
     elif len(texts) < MIN_INT8_TEXTS:
         if asked == "int8":
             raise InputError(f"{shortage} Give more texts, or leave out --precision.")
@@ -49,7 +77,29 @@ def write_packed_variant(
         raise ModelError(f"{decisions[-1]} Use --precision auto, which falls back to fp32.")
     else:
         decisions.append("Kept fp32.")
-    return parity.require(precision, write_stages(parity.draft.path, encoder, precision, {}))
+    return parity.require("fp32", write_stages(parity.draft.path, encoder, "fp32", {}))
+
+
+def _try_fp16(parity: ParityCheck, encoder: EncoderWeights, decisions: list[str]) -> Trial | None:
+    """Return the variant for GPUs, or delete its files if it misses the budget."""
+    folder = parity.draft.path
+    try:
+        trial = parity.run("fp16", half.write_half(folder, encoder))
+        problem = trial.failure and f"In fp16, the graph {trial.failure}."
+    except ModelError as error:  # such as an overflow
+        problem = str(error)
+    if problem:
+        decisions.append(f"Rejected fp16, so the bundle is for CPUs only. {problem}")
+        for name in half.FILES:
+            (folder / name).unlink()
+        return None
+    decisions.append(f"Kept fp16 for GPUs: {_where_checked(trial)}.")
+    return trial
+
+
+def _where_checked(trial: Trial) -> str:
+    on_gpu = best_device(trial.variant) == "cuda"
+    return f"it agrees with the checkpoint on {cuda.gpu_name() if on_gpu else 'this CPU'}"
 
 
 def _try_int8(

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from affineur.classifier import Classifier
 from affineur.console import progress_bar
-from affineur.engine.batch import Batch, split_by_budget
+from affineur.engine.batch import Batch, in_order, split_by_budget
 from affineur.types import Floats
 
 Arrays = dict[str, Floats]
@@ -19,5 +17,4 @@ def in_batches(classifier: Classifier, texts: Batch, run: Callable[[Batch], Arra
     with ThreadPoolExecutor(classifier.threads) as workers, progress_bar() as progress:
         running = workers.map(lambda rows: run(texts.select(rows)), groups)
         parts = list(progress.track(running, len(groups), description=description))
-    original_order = np.argsort(np.concatenate(groups))
-    return {name: np.concatenate([part[name] for part in parts])[original_order] for name in parts[0]}
+    return in_order(parts, groups)

@@ -18,7 +18,7 @@ from affineur.types import Device, Flags, Text
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 CROSS_VALIDATION = "cross-validation.npz"
-GRAPH_NAMES = r"embeddings|encoder|student|model|novelty|(layer|stage|exit)-\d+"
+GRAPH_NAMES = r"embeddings|encoder(-cpu)?|student|model|novelty|(layer|stage|exit)-\d+"
 OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|cross-validation\.npz|({GRAPH_NAMES})\.(onnx|weights)")
 
 FolderState = frozenset[tuple[str, int, int, int]]
@@ -56,18 +56,30 @@ class Bundle:
         return self.manifest.provenance.learnt.holds(texts)
 
     def variant(self, device: Device) -> Variant:
-        """Return the variant for a device. A CPU can run any, if slowly; a GPU needs a single graph of floats."""
+        """Return the variant for a device. A CPU can run any, if slowly."""
         variants = self.manifest.variants
-        if device == "cuda" and device not in variants and self.manifest.route == "packed":
+        if device == "cuda" and not self.manifest.runs_on_gpu:
             raise DeviceError(
-                f"This bundle was exported for CPUs ({variants['cpu'].precision}), and would run poorly on a GPU. "
-                "Export one that runs well there: affineur export MODEL --out BUNDLE --precision fp16 --data FILE"
+                f"This bundle has a variant for CPUs only ({variants['cpu'].precision}), which would run poorly on a "
+                "GPU. Export it again, with --gpu."
             )
         return variants.get(device) or next(iter(variants.values()))
 
+    def files_for(self, device: Device) -> list[str]:
+        """Return the names of the files, less the graphs and the weights that only another device reads."""
+        own = _graph_names([self.variant(device)])
+        others = _graph_names(self.manifest.variants.values()) - own
+        return [name for name in self.manifest.files if Path(name).stem not in others]
+
     def with_variant(self, variant: Variant) -> "Bundle":
-        """Return this bundle with the variant of the same precision replaced. Nothing is written."""
-        variants = {**self.manifest.variants, device_for(variant.precision): variant}
+        """Return this bundle with the variant for the same device added or replaced. Nothing is written."""
+        return self._with_variants({**self.manifest.variants, device_for(variant.precision): variant})
+
+    def with_only(self, variant: Variant) -> "Bundle":
+        """Return this bundle with no other variant, so that even a CPU runs this one. Nothing is written."""
+        return self._with_variants({device_for(variant.precision): variant})
+
+    def _with_variants(self, variants: dict[Device, Variant]) -> "Bundle":
         return Bundle(self.path, self.manifest.model_copy(update={"variants": variants}))
 
 
@@ -135,6 +147,11 @@ def write_manifest(bundle: Bundle) -> None:
 
     with replacing_file(bundle.path / MANIFEST) as file:
         file.write(bundle.manifest.model_dump_json(indent=1).encode())
+
+
+def _graph_names(variants: Iterable[Variant]) -> set[str]:
+    files = (file for variant in variants for stage in variant.stages for file in (stage.file, stage.cpu_file))
+    return {Path(file).stem for file in files if file}
 
 
 def _hash(file: Path) -> str:

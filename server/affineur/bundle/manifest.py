@@ -72,7 +72,9 @@ class Stage(Record):
     """One graph of the chain. After it, a text has been through `layers` layers."""
 
     id: StageId = Field(exclude_if=str.isdigit)
-    file: FileName
+    file: FileName | None  # None for a stage that only holds an exit
+    # The form that a CPU runs, if `file` has packed attention, which only a GPU runs. Both read the same weights.
+    cpu_file: FileName | None = added(None)
     layers: int
     exit: Exit | None = None
 
@@ -227,6 +229,11 @@ class Manifest(Record):
     def weights(self) -> str:
         """A hash of the files and the labels, and so of the logits. A new calibration leaves it alone."""
         return hashlib.sha256("\0".join([*sorted(self.files.values()), *self.labels]).encode()).hexdigest()[:16]
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        """Whether it has a single graph of floats, as a GPU needs."""
+        return "cuda" in self.variants or self.route == "padded"
 
     @property
     def lineage(self) -> list[str]:

@@ -49,7 +49,7 @@ def calibrate(
     from affineur.evaluation.calibration import ReviewSettings
     from affineur.evaluation.held_out import read_labelled, source_of
     from affineur.evaluation.recalibration import change_settings, recalibrate
-    from affineur.evaluation.summary import summarise_calibration
+    from affineur.evaluation.summary import describe_other_variants, summarise_calibration
 
     if data and audit:
         raise InputError("Give either --data FILE or --audit.")
@@ -72,7 +72,8 @@ def calibrate(
             updated = recalibrate(classifier, examples, settings)
         else:
             updated = change_settings(classifier, settings)
-    print(summarise_calibration(updated.variant(device)))
+    variant = updated.variant(device)
+    print(summarise_calibration(variant), *describe_other_variants(updated, variant), sep="\n")
     print(f"{bundle} is now version {updated.version}.")
 
 

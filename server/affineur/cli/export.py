@@ -29,7 +29,12 @@ def export(
         Path | None, typer.Option(help="The training texts: they show what is familiar, and fit int8 and the student.")
     ] = None,
     labels: Annotated[str | None, typer.Option(help="The classes' names, in order, separated by commas.")] = None,
-    precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp16 is for GPUs.")] = "auto",
+    precision: Annotated[
+        Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="fp32 and int8 are for CPUs, and fp16 for GPUs.")
+    ] = "auto",
+    gpu: Annotated[
+        bool | None, typer.Option(help="Also write fp16, to serve on a GPU. Default: unless --precision is given.")
+    ] = None,
     exits: Annotated[bool, typer.Option(help="Let a small model, the student, answer for easy texts.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
     clean: CleanOption = True,
@@ -64,6 +69,7 @@ def export(
         columns=columns(text_column, pair_column, label_column),
         labels=labels.split(",") if labels else None,
         precision=precision,
+        gpu=gpu,
         exits=exits,
         target_error=target_error,
         clean=clean,

@@ -1,6 +1,6 @@
 """Texts packed end to end, and the views of them that graphs take as inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,9 @@ Feeds = dict[str, Any]
 # Two inputs of the graphs, under the names that bundles store.
 PAD_INDICES = "slots"  # [B, L]: gathers the packed tokens into padded rows
 UNPAD_INDICES = "places"  # [T]: gathers them back
+# Two that packed attention reads on a GPU.
+TOKEN_OFFSETS = "token_offsets"  # [B, L]: the unpad indices, and then the places of the padding
+BOUNDARIES = "boundaries"  # [B + 1]: where each text starts among the packed tokens, and where the last one ends
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Batch:
     tokens: Ints  # [T, 3]: id, position, type
     hidden: Floats | None = None  # [T, H], once a stage has run
     pad_id: int = 0
+    width: int | None = None  # of a padded row, if that is more than the longest text
     _layout: Feeds = field(default_factory=dict)  # computed on first use, and shared by the stages
 
     def __len__(self) -> int:
@@ -37,12 +41,12 @@ class Batch:
 
     def with_hidden(self, hidden: Floats) -> "Batch":
         """Return the same texts, with the output of a stage."""
-        return Batch(self.lengths, self.tokens, hidden, self.pad_id, self._layout)
+        return Batch(self.lengths, self.tokens, hidden, self.pad_id, self.width, self._layout)
 
     def feeds(self, names: Iterable[str]) -> Feeds:
         """Return the inputs that a graph names. See docs/bundle.md for their shapes."""
         if not self._layout:
-            steps = np.arange(self.lengths.max())
+            steps = np.arange(self.width or self.lengths.max())
             mask = steps < self.lengths[:, None]
             self._layout["lengths"] = self.lengths
             self._layout["mask"] = mask
@@ -63,6 +67,11 @@ class Batch:
                 return np.where(layout["mask"], self.tokens[layout[PAD_INDICES], 0], self.pad_id)
             case "token_type_ids":
                 return self.tokens[layout[PAD_INDICES], 2] * layout["mask"]
+        if name == TOKEN_OFFSETS:
+            offsets = np.concatenate([layout[UNPAD_INDICES], np.flatnonzero(~layout["mask"])], dtype=np.int32)
+            return offsets.reshape(layout["mask"].shape)
+        if name == BOUNDARIES:
+            return np.concatenate([[0], self.lengths.cumsum()], dtype=np.int32)
         return layout[name]
 
 
@@ -85,3 +94,22 @@ def split_by_budget(lengths: Ints, budget: int) -> list[Ints]:
         groups.append(order[start:end])
         end = start
     return groups[::-1]
+
+
+def in_parts(batch: Batch, budget: int, run: Callable[[Batch], Feeds]) -> Feeds:
+    """Call `run` on parts of a batch that each fit the budget, and return its arrays in the batch's order."""
+    if fits(batch.lengths, budget):
+        return run(batch)
+    groups = split_by_budget(batch.lengths, budget)
+    return in_order([run(batch.select(rows)) for rows in groups], groups)
+
+
+def fits(lengths: Ints, budget: int) -> bool:
+    """Say whether texts are within `budget` tokens once padded, or cannot be split."""
+    return len(lengths) == 1 or len(lengths) * int(lengths.max()) <= budget
+
+
+def in_order(parts: list[Feeds], groups: list[Ints]) -> Feeds:
+    """Join the arrays that each group of rows gave, in the order of the rows."""
+    order = np.argsort(np.concatenate(groups))
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}

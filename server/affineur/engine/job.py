@@ -15,7 +15,7 @@ import numpy as np
 
 from affineur.engine.model import Model, Outputs
 from affineur.engine.scores import Scores, Timings
-from affineur.errors import InferenceError
+from affineur.errors import DeviceError, InferenceError
 from affineur.types import Floats, Ints, Text, TruncationSide
 
 Inspector = Callable[[Scores], None]
@@ -117,6 +117,8 @@ class Job:
         """Hand the caller an `InferenceError`. It names only the kind of a library's error, which may quote a text."""
         if isinstance(cause, InferenceError):
             error = cause
+        elif isinstance(cause, DeviceError):
+            error = InferenceError(str(cause))
         else:
             error = InferenceError(f"The model failed on this request ({type(cause).__name__}).")
             error.__cause__ = cause

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from affineur.bundle import PROBES, Bundle, Exit
 from affineur.console import plural
 from affineur.engine import cpu, cuda
-from affineur.engine.batch import Batch
+from affineur.engine.batch import Batch, in_parts
 from affineur.engine.tokenizer import Tokenizer
 from affineur.errors import ModelError
 from affineur.types import Device, Flags, Floats, Ints
@@ -19,6 +19,9 @@ PROBE_DIMENSIONS = 32  # of each vector
 WIDEST = 8  # threads for a lone batch: past this they wait for each other more than they work
 CPU_TOKEN_BUDGET = 512  # a layer's activations then stay in cache
 GPU_TOKEN_BUDGET = 32_768
+EXIT_TOKEN_BUDGET = 2048  # an exit always runs on the CPU
+CPU_CHUNK_TOKENS = 48 * CPU_TOKEN_BUDGET
+GPU_CHUNK_TOKENS = 8192  # one batch, so that the GPU starts while the other workers still tokenise
 NONE_ANSWERED = np.zeros(0, bool)
 
 
@@ -53,7 +56,7 @@ class _LoadedExit:
     reads_tokens: bool  # and not its stage's output, so the texts that leave skip that stage too
 
     def run(self, batch: Batch) -> Step:
-        outputs = self.graph.run(batch)
+        outputs = in_parts(batch, EXIT_TOKEN_BUDGET, self.graph.run)
         answers = Outputs(outputs["logits"], self.place, novelty=outputs.get("novelty"))
         leaving = self.settings.lets_leave(outputs["margins"], batch.lengths, answers.novelty)
         count = np.count_nonzero(leaving)
@@ -62,6 +65,18 @@ class _LoadedExit:
         if count == len(batch):
             return Step(None, answers)
         return Step(batch.select(~leaving), answers.select(leaving), leaving)
+
+
+class _NoGraph:
+    """The graph of a stage that only holds an exit."""
+
+    outputs = ("next_hidden",)
+
+    def run(self, batch: Batch, all_cores: bool = False) -> dict[str, Any]:
+        return {"next_hidden": None}
+
+
+Graph = cpu.CpuGraph | cuda.CudaGraph | _NoGraph
 
 
 class Model:
@@ -73,11 +88,12 @@ class Model:
         classes: The number of logits, which is 0 if the bundle has no head.
         last_stage: The place of full depth among `Variant.answering_stages`.
         token_budget: The padded tokens that one batch should hold at most.
+        chunk_tokens: The tokens that a worker takes from the waiting jobs at a time.
     """
 
     def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
         if device == "cuda":
-            cuda.require_provider()
+            cuda.require_gpu()
         self.task = bundle.task
         self.variant = bundle.variant(device)
         self.tokenizer = Tokenizer(bundle)
@@ -85,7 +101,7 @@ class Model:
         *self.exits, self.layers = self.variant.answering_stages.values()
         self.answering_layers = np.array([*self.exits, self.layers], np.int32)
         self.last_stage = len(self.exits)
-        self.graphs: list[cpu.CpuGraph | cuda.CudaGraph]
+        self.graphs: list[Graph]
         if device == "cuda":
             self._load_on_gpu(bundle)
         else:
@@ -150,21 +166,26 @@ class Model:
             list(self.steps(batch, adaptive=adaptive))
 
     def _load_on_gpu(self, bundle: Bundle) -> None:
-        file = bundle.path / self.variant.stages[0].file
-        self.graphs = [cuda.CudaGraph(file, bundle.manifest.max_tokens, capture=bundle.manifest.route == "packed")]
+        self.graphs = [
+            cuda.CudaGraph(bundle.path / stage.file, capture=bool(stage.cpu_file)) if stage.file else _NoGraph()
+            for stage in self.variant.stages
+        ]
         self.provider = cuda.PROVIDER
         self.hardware = cuda.gpu_name()
         self.token_budget = GPU_TOKEN_BUDGET
+        self.chunk_tokens = GPU_CHUNK_TOKENS
 
     def _load_on_cpu(self, bundle: Bundle, threads: int) -> None:
         self.graphs = []
         for stage in self.variant.stages:
             # Looking up embeddings is too little work to share between threads.
             stage_threads = min(threads, WIDEST) if stage.layers else 1
-            self.graphs.append(cpu.CpuGraph(bundle.path / stage.file, stage_threads))
+            file = stage.cpu_file or stage.file
+            self.graphs.append(cpu.CpuGraph(bundle.path / file, stage_threads) if file else _NoGraph())
         self.provider = cpu.PROVIDER
         self.hardware = f"CPU, {plural(threads, 'thread')}"
         self.token_budget = CPU_TOKEN_BUDGET
+        self.chunk_tokens = CPU_CHUNK_TOKENS
 
     def _load_exit(self, bundle: Bundle, settings: Exit) -> _LoadedExit:
         graph = cpu.CpuGraph(bundle.path / settings.file)
@@ -175,7 +196,10 @@ class Model:
         expected = np.array(self.variant.probes)
         error = np.linalg.norm(self.probe() - expected) / np.linalg.norm(expected)
         if not error <= PROBE_TOLERANCE:  # NaN fails too
+            remedy = "Export it again here, or with --precision fp32."
+            if self.provider == cuda.PROVIDER:
+                remedy = "Serve it with --device cpu, or export it again here, which checks it on this GPU."
             raise ModelError(
                 f"This bundle does not give its stored answers on this machine ({self.hardware}; they are "
-                f"{error:.0%} off). Export it again here, or with --precision fp32."
+                f"{error:.0%} off). {remedy}"
             )

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from affineur.engine.batch import Batch, split_by_budget
+from affineur.engine.batch import Batch, fits, split_by_budget
 from affineur.engine.job import Inspector, Job, JobOptions, Priority
 from affineur.engine.model import Model, Outputs
 from affineur.engine.scheduler import JobSlice, Scheduler, Work
@@ -39,7 +39,7 @@ class InFlightBatch:
     def split(self, token_budget: int) -> list["InFlightBatch"]:
         """Return batches of similar lengths that each fit the budget."""
         lengths = self.batch.lengths
-        if len(lengths) == 1 or len(lengths) * lengths.max() <= token_budget:
+        if fits(lengths, token_budget):
             return [self]
         return [self.select(rows) for rows in split_by_budget(lengths, token_budget)]
 
@@ -61,6 +61,7 @@ class Pipeline:
         self.model = model
         self.scheduler = scheduler
         self.token_budget = model.token_budget
+        self.chunk_tokens = model.chunk_tokens
         self.failing = False
         self._batch_sizes: Counter[int] = Counter()
         self._lock = threading.Lock()  # for `_batch_sizes`, and for the jobs' answers

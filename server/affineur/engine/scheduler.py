@@ -18,7 +18,7 @@ from affineur.engine.job import Job, Priority
 from affineur.errors import InferenceError, OverloadedError
 from affineur.types import Text, characters
 
-CHUNK_BATCHES = 48  # batches' worth of text that is tokenised and sorted by length at a time
+CHUNK_DELAYS = 96  # in a priority's delays: longer than the batches of a chunk are given
 CHARACTERS_PER_TOKEN = 4  # to estimate work before tokenising
 MAX_ESTIMATE = 512  # tokens
 QUEUE_SHARES = {
@@ -40,7 +40,7 @@ class JobSlice(NamedTuple):
 class Runner(Protocol):
     """What the scheduler needs of a model's pipeline."""
 
-    token_budget: int  # of one batch
+    chunk_tokens: int  # that are tokenised and sorted by length at a time
 
     def dispatch(self, chunk: list[JobSlice]) -> None:
         """Start on these texts, whose jobs all have the same options."""
@@ -171,7 +171,7 @@ class Scheduler:
     def _take_chunk(self, job: Job, runner: Runner) -> list[JobSlice]:
         """Take texts from this job, and from those right behind it that can share its batches."""
         chunk = []
-        room = CHUNK_BATCHES * runner.token_budget
+        room = runner.chunk_tokens
         while True:
             if not job.future.done():
                 start = job.taken
@@ -180,7 +180,7 @@ class Scheduler:
                     job.taken += 1
                 chunk.append(JobSlice(job, start, job.taken))
                 if job.taken < len(job.texts):  # the rest comes after this chunk's batches, or goes to an idle worker
-                    delay = 2 * CHUNK_BATCHES * job.options.priority.value
+                    delay = CHUNK_DELAYS * job.options.priority.value
                     self._push(time.perf_counter() + delay, _WaitingJob(job, runner))
             if room <= 0 or not self._heap:
                 return chunk

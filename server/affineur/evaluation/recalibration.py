@@ -1,7 +1,10 @@
 """Replacing the calibration of a bundle on disk."""
 
+from collections.abc import Callable
+
 from affineur.bundle import Bundle, Calibration, Source, read_manifest, write_manifest
 from affineur.classifier import Classifier
+from affineur.engine.loading import best_device
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings
 from affineur.evaluation.cross_validation import CrossValidation
@@ -12,7 +15,7 @@ from affineur.types import Examples
 def recalibrate(
     classifier: Classifier, examples: Examples, settings: ReviewSettings | None = None, source: Source | None = None
 ) -> Bundle:
-    """Replace the calibration of the classifier's bundle on disk, and return the new bundle.
+    """Replace the calibration of each variant of the classifier's bundle on disk, and return the new bundle.
 
     Without `settings`, the bundle keeps its own. Too few rows are an `InputError`.
     """
@@ -29,23 +32,33 @@ def recalibrate(
             f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic and did not train the "
             f"model, and there {'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
         )
-    return _replace_calibration(classifier, calibration_for(classifier, examples, settings, source))
+    return _replace_calibrations(classifier, lambda each: calibration_for(each, examples, settings, source))
 
 
 def change_settings(classifier: Classifier, settings: ReviewSettings) -> Bundle:
     """Do as `recalibrate`, with no new label: a bundle from `build` keeps the answers of its cross-validation."""
     cross_validation = CrossValidation.read(classifier.bundle.path)
-    current = classifier.calibration
-    if not (cross_validation and current.cross_validated):
+    if not (cross_validation and classifier.calibration.cross_validated):
         raise InputError("Give either --data FILE or --audit. Only a cross-validated bundle needs neither.")
-    variant = classifier.model.variant
-    calibration = cross_validation.calibration(classifier.task, variant, settings, current.temperatures)
-    return _replace_calibration(classifier, calibration.model_copy(update={"texts": current.texts}))
+
+    def fit(each: Classifier) -> Calibration:
+        current = each.calibration
+        calibration = cross_validation.calibration(each.task, each.model.variant, settings, current.temperatures)
+        return calibration.model_copy(update={"texts": current.texts})
+
+    return _replace_calibrations(classifier, fit)
 
 
-def _replace_calibration(classifier: Classifier, calibration: Calibration) -> Bundle:
-    variant = classifier.model.variant.model_copy(update={"calibration": calibration})
-    bundle = classifier.bundle.with_variant(variant)
+def _replace_calibrations(classifier: Classifier, fit: Callable[[Classifier], Calibration]) -> Bundle:
+    """Fit every variant on its own answers, so that no device keeps the old target or automates a sensitive label."""
+    bundle = classifier.bundle
+    for variant in classifier.manifest.variants.values():
+        if variant == classifier.model.variant:
+            calibration = fit(classifier)
+        else:
+            with Classifier(bundle.with_only(variant), best_device(variant), guard_share=0) as other:
+                calibration = fit(other)
+        bundle = bundle.with_variant(variant.model_copy(update={"calibration": calibration}))
     if read_manifest(bundle.path) != classifier.manifest:
         raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
     write_manifest(bundle)

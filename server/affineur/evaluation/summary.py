@@ -1,6 +1,6 @@
 """A bundle's checks and calibration, in words."""
 
-from affineur.bundle import Bundle, Variant
+from affineur.bundle import Bundle, Variant, device_for
 from affineur.console import listing, plural
 from affineur.stats.thresholds import CONFIDENCE
 
@@ -24,7 +24,23 @@ def summarise(bundle: Bundle) -> str:
         )
     if bundle.task.has_head:
         lines.append(summarise_calibration(variant))
+        lines += describe_other_variants(bundle, variant)
     return "\n".join(lines)
+
+
+def describe_other_variants(bundle: Bundle, described: Variant) -> list[str]:
+    """Give the review threshold of each other variant, unless none has one. Each is calibrated on its own answers."""
+    thresholds = {
+        device: each.calibration.review["adaptive"].threshold for device, each in bundle.manifest.variants.items()
+    }
+    if set(thresholds.values()) == {None}:
+        return []
+    lines = []
+    for device, threshold in thresholds.items():
+        if device != device_for(described.precision):
+            flagged = "every text is" if threshold is None else f"texts with a margin under {threshold:.3f} are"
+            lines.append(f"With --device {device}, {flagged} flagged for review.")
+    return lines
 
 
 def summarise_calibration(variant: Variant) -> str:

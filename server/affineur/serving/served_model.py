@@ -14,6 +14,7 @@ from affineur.engine.scheduler import Scheduler
 from affineur.errors import AffineurError, ModelError
 from affineur.monitoring.predictions import PredictionMetrics
 from affineur.serving.settings import Settings
+from affineur.types import Device
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def load(folder: Path, settings: Settings, scheduler: Scheduler, observers: Sequ
     try:
         bundle = read_bundle(folder)
         with ExitStack() as stack:
-            copy = _private_copy(bundle, stack)
+            copy = _private_copy(bundle, settings.device, stack)
             require_unchanged(folder, before)
             classifier = Classifier(
                 copy,
@@ -52,14 +53,14 @@ def load(folder: Path, settings: Settings, scheduler: Scheduler, observers: Sequ
     return ServedModel(classifier, metrics)
 
 
-def _private_copy(bundle: Bundle, stack: ExitStack) -> Bundle:
+def _private_copy(bundle: Bundle, device: Device, stack: ExitStack) -> Bundle:
     """ONNX Runtime maps weights into memory: a `cp` over the served folder would change answers, or crash the server.
 
     The copy can be deleted as soon as it is loaded, since the mappings keep their files alive.
     """
     try:
         folder = stack.enter_context(scratch_folder())
-        for name in bundle.manifest.files:
+        for name in bundle.files_for(device):
             shutil.copyfile(bundle.path / name, folder / name)
     except OSError as error:
         log.warning("No room for a copy of the bundle in TMPDIR (%s): never overwrite its files in place.", error)

@@ -31,7 +31,7 @@ def test_a_text_longer_than_any_in_the_distillation_set_takes_no_exit(classifier
 
 
 def test_export_says_what_the_exits_answer(classifier):
-    kept, changed, *_ = classifier.model.variant.checks.decisions[2:]
+    kept, changed, *_ = classifier.model.variant.checks.decisions[3:]
     assert re.match(r"Kept early exits\. .* the student .* answers \d+%", kept)
     assert re.search(r"With 95% confidence, they change at most [01]\.\d\d%", changed)
 
