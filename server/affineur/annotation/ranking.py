@@ -2,10 +2,12 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from affineur.active import learner
 from affineur.active.features import Features, Projection, fit_projection, log_odds_prior, log_prior
@@ -74,10 +76,20 @@ class Ranker:
             state_when_read = transaction.state
             inputs = ranking_inputs.read(transaction, transaction.model, rng)
         seed = int(rng.integers(2**32))
-        ranked, self._warm_start = _rank(inputs, self._warm_start, seed)
+        with _one_core():
+            ranked, self._warm_start = _rank(inputs, self._warm_start, seed)
         with queue.writing() as transaction:
             if transaction.state.model_id == inputs.model.id and transaction.labels == inputs.label_list:
                 shortlist.replace(transaction, ranked, state_when_read)
+
+
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """Keep linear algebra on the calling thread. On busy cores, its threads spin while they wait for one another."""
+    import scipy.linalg  # noqa: F401 - SciPy brings a second BLAS, and only a loaded one can be limited
+
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 def _rank(inputs: RankingInputs, previous: WarmStart | None, seed: int) -> tuple[Shortlist, WarmStart | None]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from affineur.active import learner
 from affineur.annotation.ranking import Ranker
@@ -137,3 +138,21 @@ def test_none_of_these_is_learnt_and_never_suggested(headless_bundle, tmp_path):
         tops = [i["top"] for i in post(client, "leases", annotator="bob", top_k=20)["items"] if i["top"]]
     assert {len(top) for top in tops} == {8}
     assert np.mean([sum(each["probability"] for each in top) for top in tops]) < 0.9
+
+
+def test_the_learner_leaves_the_other_cores_to_requests(headless_bundle, tmp_path, monkeypatch):
+    refit = learner.refit
+    threads = set()
+
+    def watched(*arguments):
+        threads.update(library["num_threads"] for library in blas.info())
+        return refit(*arguments)
+
+    with queues.application(headless_bundle, str(tmp_path / "q.db")) as client:
+        add(client, support.texts(20))
+        monkeypatch.setattr(learner, "refit", watched)
+        blas = ThreadpoolController().select(user_api="blas")
+        with blas.limit(limits=2):
+            Ranker().rebuild(queue_service(client).queue, np.random.default_rng(0))
+            assert {library["num_threads"] for library in blas.info()} == {2}
+    assert threads == {1}
