@@ -62,7 +62,7 @@ class LSA:
         """Turn texts' n-grams into vectors of unit length [texts, dimensions]. A text with none gets zeros."""
         projected = np.empty((len(ngrams), len(self.mean)), np.float32)
         for start in range(0, len(ngrams), _BLOCK):
-            present = np.unpackbits(ngrams[start : start + _BLOCK], axis=1).astype(np.float32)
+            present = _unpack(ngrams, start)
             lengths = np.sqrt(present @ np.square(self.idf))
             projected[start : start + _BLOCK] = present @ self.axes - lengths[:, None] * self.mean
         return unit(projected)
@@ -98,12 +98,12 @@ def fit_pca(vectors: Floats) -> PCA:
 
 def fit_lsa(ngrams: Ngrams) -> LSA:
     """Find the principal axes of the n-grams of one text or more."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, vstack
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.utils.extmath import randomized_svd
 
-    rows = np.random.default_rng(0).permutation(len(ngrams))[:NGRAM_SAMPLE]
-    present = csr_array(np.unpackbits(ngrams[rows], axis=1).view(bool), dtype=np.float32)
+    sample = ngrams[np.random.default_rng(0).permutation(len(ngrams))[:NGRAM_SAMPLE]]
+    present = vstack([csr_array(_unpack(sample, start)) for start in range(0, len(sample), _BLOCK)], format="csr")
     weighting = TfidfTransformer().fit(present)
     tf_idf = weighting.transform(present, copy=False)
     _, _, axes = randomized_svd(tf_idf, DIMENSIONS, n_iter=1, random_state=0)  # [dimensions, buckets]
@@ -135,3 +135,8 @@ def unit(vectors: Floats) -> Floats:
     vectors = vectors.astype(np.float32, copy=False)
     scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
     return scaled
+
+
+def _unpack(ngrams: Ngrams, start: int) -> Floats:
+    """Return one block of texts as zeros and ones [texts, buckets]. A whole pool would take hundreds of megabytes."""
+    return np.unpackbits(ngrams[start : start + _BLOCK], axis=1).astype(np.float32)
