@@ -11,6 +11,7 @@ from affineur.console import plural
 from affineur.files import read_texts
 from affineur.types import halves
 from affineur_bench.operations.collection_cost import compare_collecting
+from affineur_bench.operations.learner_cost import measure_learner
 from affineur_bench.operations.leases import time_leases
 from affineur_bench.operations.synthetic_pool import fill_pool
 from affineur_export.demo import SAMPLE_TICKETS
@@ -24,9 +25,10 @@ def fill(
     bundle: BundleArgument,
     db: DbOption,
     size: Annotated[int, typer.Option(min=1, help="The pending texts to reach.")] = 100_000,
+    words: Annotated[int, typer.Option(min=5, help="The length of each text.")] = 15,
 ) -> None:
     """Fill a pool with made-up texts, whose random logits and vectors have the bundle's sizes."""
-    seconds = fill_pool(bundle, db, size)
+    seconds = fill_pool(bundle, db, size, words)
     print(f"{size:,} pending; the shortlist took {seconds:.2f} s to build")
 
 
@@ -41,6 +43,17 @@ def leases(
     p50, p95, worst = np.percentile(times.milliseconds, [50, 95, 100])
     figures = f"p50 {p50:.1f} ms, p95 {p95:.1f} ms, worst {worst:.0f} ms"
     print(f"{times.pending:,} pending, {plural(count, 'lease')}: {figures}")
+
+
+@app.command()
+def learner(
+    db: DbOption,
+    labels: Annotated[int, typer.Option(min=1, help="The active labels to reach, given at random.")] = 1000,
+) -> None:
+    """Time the learner's first fit and its next one, on a pool from `fill`. Each fit also makes a shortlist."""
+    cost = measure_learner(db, labels)
+    times = f"first fit {cost.first_seconds:.1f} s of CPU, next {cost.next_seconds:.1f} s"
+    print(f"{plural(labels, 'label')}: {times}; peak memory +{cost.megabytes:.0f} MB")
 
 
 @app.command()

@@ -20,14 +20,13 @@ from affineur_export.demo import SAMPLE_TICKETS
 QUEUE = "benchmark"  # by name, so that synthetic texts never join a real queue
 CHUNK = 10_000  # texts in a transaction
 TOPICS = 300  # clusters of vectors
-WORDS = 15  # in a text
 
 
-def fill_pool(bundle: Path, db: str, size: int) -> float:
+def fill_pool(bundle: Path, db: str, size: int, length: int) -> float:
     """Bring the queue named `QUEUE` up to `size` pending texts. Return the seconds that its shortlist took to build.
 
-    The texts are random words of the sample tickets. The model does not run on them: their logits and vectors are
-    random too, and have the bundle's sizes.
+    Each text is `length` random words of the sample tickets. The model does not run on them: their logits and vectors
+    are random too, and have the bundle's sizes.
     """
     with Classifier(bundle) as classifier:
         hidden = classifier.embed(["merci"]).shape[1]
@@ -42,7 +41,7 @@ def fill_pool(bundle: Path, db: str, size: int) -> float:
                 if count <= 0:
                     break
                 transaction.set(capacity=size)
-                intake.add(transaction, list(as_arrivals(_random_items(words, count, rng))))
+                intake.add(transaction, list(as_arrivals(_random_items(words, count, length, rng))))
                 rows, scored_to = scoring.next_to_score(transaction, count)
                 ngrams = hash_ngrams([row.text for row in rows], cleaning=0)
                 scored = _random_scores(topics, ngrams, len(classifier.labels), rng)
@@ -53,8 +52,8 @@ def fill_pool(bundle: Path, db: str, size: int) -> float:
         return time.perf_counter() - began
 
 
-def _random_items(words: list[str], count: int, rng: np.random.Generator) -> list[Item]:
-    drawn = rng.integers(len(words), size=(count, WORDS)).tolist()
+def _random_items(words: list[str], count: int, length: int, rng: np.random.Generator) -> list[Item]:
+    drawn = rng.integers(len(words), size=(count, length)).tolist()
     return [Item(" ".join(words[number] for number in numbers)) for numbers in drawn]
 
 
