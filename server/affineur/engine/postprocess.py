@@ -14,6 +14,7 @@ class Postprocessor:
 
     def __init__(self, task: Task, variant: Variant) -> None:
         self._task = task
+        self._labels = np.array(task.labels, object)
         self._temperatures = variant.temperatures
         self.review = ReviewPolicy(task, variant)
 
@@ -52,9 +53,8 @@ class Postprocessor:
         ]
 
     def _candidates(self, probabilities: Floats, best: Ints) -> list[list[Candidate]]:
-        labels = self._task.labels
-        best_probabilities = probabilities[np.arange(len(best))[:, None], best]
-        return [
-            [Candidate(labels[number], value) for number, value in zip(numbers, values, strict=True)]
-            for numbers, values in zip(best.tolist(), best_probabilities.tolist(), strict=True)
-        ]
+        texts, width = best.shape
+        best_probabilities = probabilities[np.arange(texts)[:, None], best]
+        # One flat pass: beside a GPU, a loop for each text would take longer than the model.
+        flat = list(map(Candidate, self._labels[best].ravel().tolist(), best_probabilities.ravel().tolist()))
+        return [flat[start : start + width] for start in range(0, len(flat), width)]

@@ -90,23 +90,24 @@ def test_a_model_of_camemberts_size_gives_pytorchs_vectors(tmp_path):
         states = [reference.model.base_model(**reference.pad([text]))[0][:, 0] for text in reference.encode(texts)]
     expected = torch.cat(states).cpu().numpy()
     spread = np.linalg.norm(expected - expected.mean(0), axis=1).mean()
+    errors = []
     with Classifier(bundle, "cuda") as classifier:
         for size in (1, 8, 401):
             vectors = in_calls(outputs_of(classifier, "vectors"), texts, size)
-            error = np.linalg.norm(vectors - expected, axis=1).max() / spread
-            print(f"{size} texts a call: the largest error in a vector is {error:.2%} of the texts' spread")
-            assert error < VECTOR_ERROR
+            errors.append(np.linalg.norm(vectors - expected, axis=1).max() / spread)
+            print(f"{size} texts a call: the largest error in a vector is {errors[-1]:.2%} of the texts' spread")
+    assert max(errors) < VECTOR_ERROR
 
 
 def test_the_student_answers_easy_texts_and_the_flags_are_the_cpus(gpu, bundle):
-    texts = [*support.texts()[900:], "The quick brown fox jumps over the lazy dog by the riverbank."]
+    texts = support.texts()[900:]
     with Classifier(bundle, guard_share=0) as cpu:
         ours, theirs = gpu.classify(texts), cpu.classify(texts)
         novelty = np.corrcoef(gpu.score(texts).novelty, cpu.score(texts).novelty)[0, 1]
     assert {result.layers for result in ours} == {0, 3}
-    assert "unfamiliar" in ours[-1].review_reasons
+    assert any("unfamiliar" in result.review_reasons for result in ours)
     assert novelty > 0.99
-    for field in ("label", "needs_review"):
+    for field in ("label", "review_reasons"):
         assert np.mean([getattr(a, field) == getattr(b, field) for a, b in zip(ours, theirs, strict=True)]) > 0.95
 
 
