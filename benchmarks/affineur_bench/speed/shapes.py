@@ -27,7 +27,7 @@ def random_model(shape: str, device: Device, scratch: Path) -> ModelFolders:
         with replacing_folder(checkpoint) as draft:
             _save_checkpoint(shape, draft)
     note(f"Exporting {bundle.name}")
-    options = Options(precision="fp16") if device == "cuda" else Options(texts=SAMPLE_TICKETS, exits=False)
+    options = Options(precision="fp16") if device == "cuda" else Options(texts=SAMPLE_TICKETS, exits=False, gpu=False)
     export(str(checkpoint), bundle, options)
     return ModelFolders(bundle, checkpoint)
 

@@ -54,7 +54,7 @@ class Pipeline:
     """Runs one model's jobs on a scheduler's threads.
 
     Attributes:
-        failing: Whether the model has failed, and has answered nothing since.
+        failing: Whether the model has failed, and has answered nothing at full depth since.
     """
 
     def __init__(self, model: Model, scheduler: Scheduler) -> None:
@@ -150,7 +150,8 @@ class Pipeline:
     def _deliver(self, jobs: list[Job], origins: Ints, outputs: Outputs) -> None:
         finished = []
         with self._lock:
-            self.failing = False
+            if outputs.answered_by == self.model.last_stage:  # the student goes on answering when a GPU has died
+                self.failing = False
             for job, text_numbers, own_outputs in _by_job(jobs, origins, outputs):
                 if job.add(text_numbers, own_outputs):
                     finished.append(job)

@@ -171,3 +171,16 @@ def test_two_models_on_one_scheduler_never_share_a_batch(held, multi_label_bundl
         np.testing.assert_allclose(logits, model.score(support.texts(4)).logits, atol=1e-5)
     other.close()
     assert len(held.classify(["the threads are still there"])) == 1
+
+
+def test_the_students_answers_do_not_hide_a_failing_encoder(bundle):
+    with Classifier(bundle, guard_share=0) as classifier:
+        easy = next(text for text in support.texts() if classifier.classify([text])[0].layers == 0)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(classifier.model.graphs[-1], "run", lambda *_: 1 / 0)
+            with pytest.raises(InferenceError):
+                classifier.classify([easy], "full")
+            classifier.classify([easy])
+            assert classifier.pipeline.failing
+        classifier.classify([easy], "full")
+        assert not classifier.pipeline.failing
