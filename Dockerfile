@@ -1,7 +1,7 @@
 # docker build -t affineur .                        CPU
 # docker build -t affineur:cuda --target cuda .     NVIDIA GPU
 
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/affineur \
@@ -11,7 +11,7 @@ FROM build AS build-cuda
 RUN /opt/affineur/bin/pip uninstall -y onnxruntime \
     && /opt/affineur/bin/pip install --no-cache-dir "onnxruntime-gpu[cuda,cudnn]==$(sed -n 's/^onnxruntime==//p' constraints.txt)"
 
-FROM python:3.11-slim AS runtime
+FROM python:3.14-slim AS runtime
 RUN useradd --uid 10001 --create-home affineur && install -d -o affineur /data
 USER 10001
 ENV PATH=/opt/affineur/bin:$PATH AFFINEUR_BUNDLE=/bundle AFFINEUR_HOST=0.0.0.0 AFFINEUR_PORT=8000 XDG_DATA_HOME=/data

@@ -1,4 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# Infinity and Label Studio need a NumPy that has no build for that version.
+OLDER_PYTHON ?= python3.11
 VENV ?= .venv
 PORT ?= 8000
 # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries. With no NVIDIA GPU, its CPU build comes from this index.
@@ -84,6 +86,7 @@ $(VENV)/compiled: $(VENV)/with-dev
 	$(BIN)/pytest --collect-only --quiet --quiet
 	touch $@
 
+.venv-infinity/installed .venv-label-studio/installed: PYTHON = $(OLDER_PYTHON)
 .venv-%/installed: PIP_INSTALL += --no-compile
 .venv-%/installed: benchmarks/peers/%.txt
 	$(prepare-environment)

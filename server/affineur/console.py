@@ -24,7 +24,7 @@ def listing(names: Iterable[str], limit: int = 100) -> str:
 
 
 @cache
-def console() -> "Console":
+def console() -> Console:
     """Return the console on standard error. Rich is imported here, as a program that only classifies needs none."""
     from rich.console import Console
 
@@ -36,7 +36,7 @@ def note(message: str) -> None:
     console().print(message)
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     """Return a bar that shows on a terminal only, and disappears when done."""
     from rich.progress import Progress, TimeElapsedColumn
 

@@ -54,7 +54,7 @@ class Examples:
     classes: tuple[str, ...] = ()  # in the file's own order, if it declares one
     chosen: tuple[Text, ...] = ()  # the texts that a queue asked for: they are no random sample
 
-    def subset(self, rows: Sequence[int]) -> "Examples":
+    def subset(self, rows: Sequence[int]) -> Examples:
         """Return these rows, in this order."""
         return replace(self, texts=[self.texts[row] for row in rows], labels=[self.labels[row] for row in rows])
 
@@ -62,7 +62,7 @@ class Examples:
         """Say which rows have `none_label` as their only label."""
         return np.array([labels == (none_label,) for labels in self.labels], bool)
 
-    def on_topic(self, none_label: str | None) -> "Examples":
+    def on_topic(self, none_label: str | None) -> Examples:
         """Return the other rows."""
         return self.subset(np.flatnonzero(~self.off_topic(none_label)).tolist())
 

@@ -35,7 +35,7 @@ class Figures:
     unflagged_errors: float | None
     layers: float
 
-    def missed_targets(self, bare: "Figures") -> list[str]:
+    def missed_targets(self, bare: Figures) -> list[str]:
         """Name the targets that these figures miss, given those of the same texts with no dressing."""
         excesses = {
             "accuracy": bare.accuracy - self.accuracy - MAX_ACCURACY_LOSS,

@@ -130,7 +130,7 @@ class CheckpointCache:
         """Use the training texts where `affineur train` left them, as a bundle does. Others can only help the peer."""
         trained = self._source / "train.jsonl"
         texts = read_texts(trained) if trained.is_file() else self._texts
-        return [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:CALIBRATION_TEXTS]]
+        return [texts[row] for row in np.random.default_rng(0).permutation(len(texts))[:CALIBRATION_TEXTS].tolist()]
 
 
 def _save_portable(checkpoint: Any, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """The sections in which engines are called directly. Tokenising is always included."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from affineur_bench.speed.plan import BenchmarkPlan
 from affineur_bench.speed.results import OURS, Latency, Measurement, Rate
 from affineur_bench.speed.timed_engine import TimedEngine
 from affineur_bench.speed.workload import Workload
-
-Figure = TypeVar("Figure")
 
 SINGLE_TEXTS = 1000
 GRID_BATCHES = 16  # different batches in a cell
@@ -32,7 +30,7 @@ class _Cell(NamedTuple):
         return [texts[start : start + self.batch] for start in range(0, count, self.batch)]
 
 
-def in_turns(runs: Sequence[Callable[[], Figure]], turns: int, *, warm_up: bool = True) -> list[list[Figure]]:
+def in_turns[Figure](runs: Sequence[Callable[[], Figure]], turns: int, *, warm_up: bool = True) -> list[list[Figure]]:
     """Return each run's figures, taken in turns so that a busy moment of the machine falls on all alike.
 
     The order reverses from one turn to the next. With `warm_up`, one more turn comes first and is thrown away.

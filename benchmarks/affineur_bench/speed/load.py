@@ -130,7 +130,7 @@ class _Load:
         self.done = asyncio.Event()
 
     @classmethod
-    async def connect(cls, port: int, requests: Iterator[EncodedRequest], connections: int) -> "_Load":
+    async def connect(cls, port: int, requests: Iterator[EncodedRequest], connections: int) -> _Load:
         load = cls(requests)
         for _ in range(connections):
             await asyncio.get_running_loop().create_connection(lambda: _Connection(load), HOST, port)
@@ -145,7 +145,7 @@ class _Load:
         else:
             self.waiting.append(due)
 
-    def answered(self, connection: "_Connection", raw: bytes) -> None:
+    def answered(self, connection: _Connection, raw: bytes) -> None:
         now = self.last_reply = time.perf_counter()
         if raw[9:12] == b"200":
             self.replies.append(Reply(connection.row, now - connection.due, raw))
@@ -157,7 +157,7 @@ class _Load:
             self.arrive(now)
         self._end_one()
 
-    def lost(self, connection: "_Connection") -> None:
+    def lost(self, connection: _Connection) -> None:
         self.open.remove(connection)
         if connection in self.idle:
             self.idle.remove(connection)

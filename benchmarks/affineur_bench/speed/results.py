@@ -34,7 +34,7 @@ class Rate:
     high: float
 
     @staticmethod
-    def of(turns: Sequence[float]) -> "Rate":
+    def of(turns: Sequence[float]) -> Rate:
         """Summarise the rates of one or more turns."""
         return Rate(float(np.median(turns)), min(turns), max(turns))
 
@@ -49,7 +49,7 @@ class Latency:
     p99: float | None
 
     @staticmethod
-    def of(seconds: Sequence[float]) -> "Latency":
+    def of(seconds: Sequence[float]) -> Latency:
         """Summarise the durations of one or more calls, given in seconds."""
         calls = len(seconds)
         p50, p95, p99 = (1000 * np.percentile(seconds, [50, 95, 99])).tolist()

@@ -22,7 +22,7 @@ def perturb(texts: Sequence[Text], count: int, rng: np.random.Generator, extra_w
     for source, other in rng.integers(len(texts), size=(count, 2)):
         new_words = " ".join(given[other]).split()[:MAX_WORDS]
         if extra_words and rng.random() < EXTRA_WORDS_SHARE:
-            new_words = [extra_words[index] for index in rng.integers(len(extra_words), size=len(new_words))]
+            new_words = [extra_words[index] for index in rng.integers(len(extra_words), size=len(new_words)).tolist()]
         changed = [_change(half, new_words, rng) for half in given[source]]
         perturbed.append(changed[0] if len(changed) == 1 else (changed[0], changed[1]))
     return perturbed

@@ -64,7 +64,7 @@ def observe(checkpoint: Checkpoint, encoder: EncoderWeights, texts: Sequence[Tex
 
 def _observed_texts(checkpoint: Checkpoint, texts: Sequence[Text]) -> list[TokenisedText]:
     drawn = np.random.default_rng(0).permutation(len(texts))[: OBSERVED_TOKENS // 8]
-    shuffled = [texts[index] for index in drawn]
+    shuffled = [texts[index] for index in drawn.tolist()]
     # One text of the greatest length, so that late positions are in range even if all the texts are short.
     longest = " ".join(str(text) for text in shuffled[:200])
     tokenised = checkpoint.encode([longest, *PROBES, *shuffled])

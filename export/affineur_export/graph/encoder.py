@@ -42,7 +42,7 @@ class Linear:
     bias: Floats  # [outputs]
 
     @classmethod
-    def of(cls, module: Any) -> "Linear":
+    def of(cls, module: Any) -> Linear:
         """Take the weights of a `torch.nn.Linear`."""
         return cls(_array(module.weight).T, _array(module.bias))
 

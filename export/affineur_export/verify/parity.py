@@ -34,7 +34,7 @@ class Trial:
         (variant,) = self.bundle.manifest.variants.values()
         return variant
 
-    def with_fields(self, **fields: object) -> "Trial":
+    def with_fields(self, **fields: object) -> Trial:
         """Return the trial with these fields of its variant replaced."""
         return replace(self, bundle=self.bundle.with_variant(self.variant.model_copy(update=fields)))
 

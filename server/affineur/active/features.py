@@ -34,7 +34,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Features":
+    def __getitem__(self, rows: Ints | Flags | slice) -> Features:
         return Features(self.values[rows], None if self.prior is None else self.prior[rows])
 
 
@@ -120,7 +120,8 @@ def log_prior(probabilities: Floats, columns: Ints, classes: int) -> Floats:
         classes: How many classes the learner has. One that was added after the model was trained gets almost 0.
     """
     merged = probabilities @ np.eye(classes)[columns]
-    return np.log(merged + PRIOR_FLOOR, dtype=np.float32)
+    logits: Floats = np.log(merged + PRIOR_FLOOR, dtype=np.float32)
+    return logits
 
 
 def log_odds_prior(probabilities: Floats, columns: Ints, classes: int) -> Floats:

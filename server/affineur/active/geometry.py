@@ -89,7 +89,7 @@ def deduplicate(vectors: Floats, limit: int, known: Floats | None = None, radius
     sample = vectors[:: len(vectors) // 1000 + 1]
     mean = sample.mean(0)
     # A high quantile, because a flood of copies shrinks the average.
-    near = radius * np.quantile(np.square(sample - mean).sum(1), 0.99)
+    near = radius * float(np.quantile(np.square(sample - mean).sum(1), 0.99))
     kept = vectors[:0] if known is None else known - mean
     for start in range(0, len(vectors), _BLOCK):
         block = vectors[start : start + _BLOCK] - mean

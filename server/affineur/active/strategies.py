@@ -106,7 +106,8 @@ def _random_projection(vectors: Floats, k: int) -> Floats:
     vectors = vectors.astype(np.float32, copy=False)
     if k <= 100 or vectors.shape[1] <= 64:
         return vectors
-    return vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 64), np.float32)
+    projected: Floats = vectors @ np.random.default_rng(0).standard_normal((vectors.shape[1], 64), np.float32)
+    return projected
 
 
 _SELECTORS: dict[Strategy, Callable[[Pool, int, np.random.Generator], Ints]] = {

@@ -81,7 +81,7 @@ def _around_failures(
     """Yield the scores of these rows. A part that fails is halved, until the texts that cause it are alone."""
     try:
         yield rows, run(texts[rows.start : rows.stop])
-    except (InferenceError, InputError):
+    except InferenceError, InputError:
         if len(rows) > 1:
             middle = len(rows) // 2
             yield from _around_failures(run, texts, rows[:middle])

@@ -42,18 +42,18 @@ class LabelList:
         """Return the names that stand for no label."""
         return [name for name in names if self.current(name) not in self.labels]
 
-    def including(self, names: Iterable[str]) -> "LabelList":
+    def including(self, names: Iterable[str]) -> LabelList:
         """Return the list with a model's labels added. They are not checked, as a model's names cannot be changed."""
         return replace(self, labels=[*self.labels, *dict.fromkeys(self.unknown(names))])
 
-    def add(self, label: str) -> "LabelList":
+    def add(self, label: str) -> LabelList:
         """Return the list with one more label. Like every change, making it twice is the same as making it once."""
         if label in self.labels:
             return self
         self._check_new(label, self.names)
         return replace(self, labels=[*self.labels, label])
 
-    def rename(self, label: str, to: str) -> "LabelList":
+    def rename(self, label: str, to: str) -> LabelList:
         """Return the list with a label under another name, in the same place. That may be one of its former names."""
         if label == to or self.successors.get(label) == to:
             self._require(to)
@@ -63,7 +63,7 @@ class LabelList:
         labels = [to if each == label else each for each in self.labels]
         return replace(self, labels=labels, successors=self._successors_without(to) | {label: to})
 
-    def merge(self, label: str, into: str) -> "LabelList":
+    def merge(self, label: str, into: str) -> LabelList:
         """Return the list without a label, whose answers then count as those of `into`."""
         self._require(into)
         if self.current(label) == into:
@@ -72,7 +72,7 @@ class LabelList:
         labels = [each for each in self.labels if each != label]
         return replace(self, labels=labels, successors=self.successors | {label: into})
 
-    def restore(self, label: str) -> "LabelList":
+    def restore(self, label: str) -> LabelList:
         """Return the list with a former name as a label again, with the answers that were given under it."""
         if label not in self.successors:
             self._require(label)
@@ -80,7 +80,7 @@ class LabelList:
         self._check_new(label, self.labels)
         return replace(self, labels=[*self.labels, label], successors=self._successors_without(label))
 
-    def with_task(self, *, multi_label: bool) -> "LabelList":
+    def with_task(self, *, multi_label: bool) -> LabelList:
         """Return the list for a task in which a text may have several labels, or has exactly one."""
         return replace(self, multi_label=multi_label)
 

@@ -45,7 +45,7 @@ class QueueWorker:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="affineur-queue", daemon=True)
 
-    def open(self) -> "QueueService":
+    def open(self) -> QueueService:
         """Return the served model's queue, after connecting or joining if need be. This blocks."""
         earlier_failure = self._failure
         with self._opening:
@@ -64,7 +64,7 @@ class QueueWorker:
                 raise
             return self._service
 
-    def open_or_previous(self) -> "QueueService":
+    def open_or_previous(self) -> QueueService:
         """Like `open`, but return the queue even if it has refused a new model: it can still store and erase."""
         try:
             return self.open()

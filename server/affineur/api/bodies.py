@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from fastapi import Request, Response
@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from affineur.api.limits import MAX_VALUES
 from affineur.errors import TooLargeError
 
-BodyModel = TypeVar("BodyModel", bound=BaseModel)
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
@@ -55,7 +54,7 @@ class _ParsedRequest(Request):
         return self._parsed
 
 
-async def read_body(request: Request, model: type[BodyModel]) -> BodyModel:
+async def read_body[BodyModel: BaseModel](request: Request, model: type[BodyModel]) -> BodyModel:
     """Parse and validate a request's body in one pass. `LargeBodiesMiddleware` limits its size."""
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TypeVar
 
 import numpy as np
 import orjson
@@ -10,8 +9,6 @@ import orjson
 from affineur.api.limits import MAX_RESPONSE_BYTES, MAX_SCORES, MIB
 from affineur.engine.scores import PART_VALUES, Scores
 from affineur.errors import TooLargeError
-
-Entry = TypeVar("Entry")
 
 ENCODED_ENTRIES = 64  # at a time: orjson lets no other thread run while it works
 
@@ -25,7 +22,7 @@ def check_scores(texts: int, top_k: int, labels: int) -> None:
         )
 
 
-def in_parts(build: Callable[[Scores], list[Entry]], scores: Scores) -> Iterable[Entry]:
+def in_parts[Entry](build: Callable[[Scores], list[Entry]], scores: Scores) -> Iterable[Entry]:
     """Return the entries that `build` makes of the texts. If they are many, each part is built as it is read."""
     if scores.logits.size <= PART_VALUES:
         return build(scores)

@@ -26,7 +26,7 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def queue_of(request: Request) -> "QueueService":
+def queue_of(request: Request) -> QueueService:
     """Return the served model's queue. This can wait for the database, so call it from a route that is not `async`.
 
     FastAPI runs such routes in threads of their own, so a slow database does not hold up classification.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from re import Pattern
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
@@ -11,12 +11,11 @@ from starlette.routing import BaseRoute
 
 Right = Literal["classify", "annotate", "admin"]
 Need = Right | Literal["nothing", "any key"]
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 RIGHTS: tuple[Right, ...] = ("classify", "annotate", "admin")
 
 
-def needs(need: Need) -> Callable[[Endpoint], Endpoint]:
+def needs[Endpoint: Callable[..., Any]](need: Need) -> Callable[[Endpoint], Endpoint]:
     """Declare what a caller of the decorated route must hold."""
 
     def declare(endpoint: Endpoint) -> Endpoint:

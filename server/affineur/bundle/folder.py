@@ -71,15 +71,15 @@ class Bundle:
         others = _graph_names(self.manifest.variants.values()) - own
         return [name for name in self.manifest.files if Path(name).stem not in others]
 
-    def with_variant(self, variant: Variant) -> "Bundle":
+    def with_variant(self, variant: Variant) -> Bundle:
         """Return this bundle with the variant for the same device added or replaced. Nothing is written."""
         return self._with_variants({**self.manifest.variants, device_for(variant.precision): variant})
 
-    def with_only(self, variant: Variant) -> "Bundle":
+    def with_only(self, variant: Variant) -> Bundle:
         """Return this bundle with no other variant, so that even a CPU runs this one. Nothing is written."""
         return self._with_variants({device_for(variant.precision): variant})
 
-    def _with_variants(self, variants: dict[Device, Variant]) -> "Bundle":
+    def _with_variants(self, variants: dict[Device, Variant]) -> Bundle:
         return Bundle(self.path, self.manifest.model_copy(update={"variants": variants}))
 
 

@@ -77,7 +77,7 @@ def calibrate(
     print(f"{bundle} is now version {updated.version}.")
 
 
-def _audit_labels(queue: "OfflineQueue", classes: list[str], none_label: str) -> Examples:
+def _audit_labels(queue: OfflineQueue, classes: list[str], none_label: str) -> Examples:
     """Return the audit labels under the model's own names, less the texts that it may have been trained on.
 
     A text that no label fits gets `none_label`.

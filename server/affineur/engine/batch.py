@@ -32,14 +32,14 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def select(self, rows: Ints | Flags) -> "Batch":
+    def select(self, rows: Ints | Flags) -> Batch:
         """Return these texts, in this order."""
         lengths = self.lengths[rows]
         kept = np.repeat(starts(self.lengths)[rows] - starts(lengths), lengths)
         kept += np.arange(len(kept))
         return Batch(lengths, self.tokens[kept], None if self.hidden is None else self.hidden[kept], self.pad_id)
 
-    def with_hidden(self, hidden: Floats) -> "Batch":
+    def with_hidden(self, hidden: Floats) -> Batch:
         """Return the same texts, with the output of a stage."""
         return Batch(self.lengths, self.tokens, hidden, self.pad_id, self.width, self._layout)
 

@@ -46,8 +46,7 @@ class CpuGraph:
 
 def available_threads() -> int:
     """Return the cores that this process may use. ONNX Runtime alone would count the whole host's."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *cpu_quotas()])
+    return min([os.process_cpu_count() or 1, *cpu_quotas()])
 
 
 @cache

@@ -33,7 +33,7 @@ class Outputs(NamedTuple):
     vectors: Floats | None = None  # [segments, H]
     novelty: Floats | None = None  # [segments]
 
-    def select(self, rows: Ints | Flags) -> "Outputs":
+    def select(self, rows: Ints | Flags) -> Outputs:
         """Return the outputs of these segments."""
         vectors = None if self.vectors is None else self.vectors[rows]
         novelty = None if self.novelty is None else self.novelty[rows]

@@ -32,11 +32,11 @@ class InFlightBatch:
     origins: Ints  # [B, 2]: each segment's job, and its text in that job
     stage: int = 0  # the next one to run
 
-    def select(self, rows: Ints) -> "InFlightBatch":
+    def select(self, rows: Ints) -> InFlightBatch:
         """Return these segments, in this order."""
         return InFlightBatch(self.batch.select(rows), self.jobs, self.origins[rows], self.stage)
 
-    def split(self, token_budget: int) -> list["InFlightBatch"]:
+    def split(self, token_budget: int) -> list[InFlightBatch]:
         """Return batches of similar lengths that each fit the budget."""
         lengths = self.batch.lengths
         if fits(lengths, token_budget):

@@ -56,5 +56,7 @@ class Postprocessor:
         texts, width = best.shape
         best_probabilities = probabilities[np.arange(texts)[:, None], best]
         # One flat pass: beside a GPU, a loop for each text would take longer than the model.
-        flat = list(map(Candidate, self._labels[best].ravel().tolist(), best_probabilities.ravel().tolist()))
+        flat = list(
+            map(Candidate, self._labels[best].ravel().tolist(), best_probabilities.ravel().tolist(), strict=True)
+        )
         return [flat[start : start + width] for start in range(0, len(flat), width)]

@@ -50,7 +50,7 @@ class Scores:
         """The depth at which the texts really ran."""
         return "adaptive" if self.adaptive else "full"
 
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Scores":
+    def __getitem__(self, rows: Ints | Flags | slice) -> Scores:
         numbers = np.arange(len(self.texts))[rows]
         return Scores(
             texts=[self.texts[number] for number in numbers.tolist()],

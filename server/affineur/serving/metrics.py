@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import TypeVar
 
 from prometheus_client import PROCESS_COLLECTOR
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -15,7 +14,6 @@ from affineur.monitoring.histogram import Histogram
 from affineur.serving.served_model import ServedModel
 from affineur.serving.service import Service
 
-LabelValues = TypeVar("LabelValues", bound=tuple[object, ...])
 """What tells apart the series of one metric. It is `()` if there is only one."""
 
 BATCH_EDGES = tuple(2**power for power in range(10))
@@ -114,21 +112,29 @@ def _drift(served: ServedModel) -> Iterator[Metric]:
     yield _gauge("drift_noise", "The drift that sampling alone gives on average.", noises, by=["depth", "of"])
 
 
-def _counter(name: str, meaning: str, values: Mapping[LabelValues, float], by: Sequence[str] = ()) -> Metric:
+def _counter[LabelValues: tuple[object, ...]](
+    name: str, meaning: str, values: Mapping[LabelValues, float], by: Sequence[str] = ()
+) -> Metric:
     return _filled(CounterMetricFamily(f"affineur_{name}", meaning, labels=by), values)
 
 
-def _gauge(name: str, meaning: str, values: Mapping[LabelValues, float], by: Sequence[str] = ()) -> Metric:
+def _gauge[LabelValues: tuple[object, ...]](
+    name: str, meaning: str, values: Mapping[LabelValues, float], by: Sequence[str] = ()
+) -> Metric:
     return _filled(GaugeMetricFamily(f"affineur_{name}", meaning, labels=by), values)
 
 
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[LabelValues, float]) -> Metric:
+def _filled[LabelValues: tuple[object, ...]](
+    family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[LabelValues, float]
+) -> Metric:
     for key, value in values.items():
         family.add_metric(list(map(str, key)), value)
     return family
 
 
-def _histogram(name: str, meaning: str, histograms: Mapping[LabelValues, Histogram], by: Sequence[str] = ()) -> Metric:
+def _histogram[LabelValues: tuple[object, ...]](
+    name: str, meaning: str, histograms: Mapping[LabelValues, Histogram], by: Sequence[str] = ()
+) -> Metric:
     family = HistogramMetricFamily(f"affineur_{name}", meaning, labels=by)
     for key, histogram in histograms.items():
         edges = [*(str(float(edge)) for edge in histogram.edges), "+Inf"]

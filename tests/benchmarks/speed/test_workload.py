@@ -43,7 +43,7 @@ def test_wrong_answers_lower_agreement_and_accuracy(workload):
 def test_a_truncated_text_fits_and_keeps_the_end_that_the_model_reads(workload, classifier, side, keeps):
     texts = support.texts(100)
     cut = workload.truncate(texts, 12, side)
-    assert all(map(keeps, texts, cut))
+    assert all(map(keeps, texts, cut, strict=True))
     lengths = classifier.model.tokenizer.encode(cut).batch.lengths
     assert lengths.max() == 12
     assert np.median(lengths) == 12

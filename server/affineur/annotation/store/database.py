@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -13,8 +12,6 @@ from affineur.annotation.store.dialect import Dialect, reason_of
 from affineur.annotation.store.sqlite import SQLite
 from affineur.annotation.store.tables import REVISION
 from affineur.errors import NotFoundError, UnavailableError
-
-Value = TypeVar("Value")
 
 MAX_PARAMETERS = 1000  # of one IN (...)
 _versions = sa.table("alembic_version", sa.column("version_num"))
@@ -91,7 +88,7 @@ class Database:
         failures: tuple[type[Exception], ...] = (exc.DBAPIError, exc.TimeoutError, *others)
         try:
             yield
-        except (exc.IntegrityError, exc.DataError):
+        except exc.IntegrityError, exc.DataError:
             raise
         except failures as error:
             reason = reason_of(error)
@@ -119,7 +116,7 @@ class Database:
         return NotFoundError(f"There is no queue in {self.name}. Check --db, or start one with `affineur queue add`.")
 
 
-def batches(values: Sequence[Value]) -> Iterator[Sequence[Value]]:
+def batches[Value](values: Sequence[Value]) -> Iterator[Sequence[Value]]:
     """Cut a list to what one statement may hold."""
     return (values[start : start + MAX_PARAMETERS] for start in range(0, len(values), MAX_PARAMETERS))
 

@@ -53,7 +53,7 @@ class PostgreSQL(Dialect):
                 # No prepared statements: a plan made while a table was small would be kept once it is large.
                 connect_args=LIBPQ_PARAMETERS | {"prepare_threshold": None},
             )
-        except (exc.ArgumentError, ValueError):
+        except exc.ArgumentError, ValueError:
             raise InputError("--db is not a valid URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE.") from None
         # Threads wait here rather than in the pool, which does not wake them when an attempt to connect fails.
         self._slots = threading.Semaphore(MAX_CONNECTIONS)

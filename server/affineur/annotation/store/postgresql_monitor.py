@@ -10,12 +10,10 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.abc import PQGen
-
-Outcome = TypeVar("Outcome")
 
 ANSWER_SECONDS = 3  # for what takes no work: connecting, or a ping
 SLOW_SECONDS = 1.0  # of silence before a probe, and between two probes
@@ -32,7 +30,7 @@ class WatchedConnection(psycopg.Connection[Any]):
     silence_limit: float = ANSWER_SECONDS
     on_silence: Callable[[float], None] | None = None  # called ten times a second, with the seconds of silence
 
-    def wait(self, gen: PQGen[Outcome], *arguments: Any, **options: Any) -> Outcome:
+    def wait[Outcome](self, gen: PQGen[Outcome], *arguments: Any, **options: Any) -> Outcome:
         """Every exchange with the server goes through here."""
         try:
             return super().wait(self._watched(gen), *arguments, **options)
@@ -40,7 +38,7 @@ class WatchedConnection(psycopg.Connection[Any]):
             self.close()
             raise
 
-    def _watched(self, exchange: PQGen[Outcome]) -> PQGen[Outcome]:
+    def _watched[Outcome](self, exchange: PQGen[Outcome]) -> PQGen[Outcome]:
         """Relay between psycopg's exchange and its polling loop, which reports nothing ready at each interval."""
         heard_at = time.monotonic()
         try:
@@ -109,7 +107,7 @@ class Monitor:
         try:
             with WatchedConnection.connect(self._conninfo, autocommit=True) as connection:
                 connection.execute("SELECT 1")  # a pooler accepts connections without its server
-        except (psycopg.errors.ConnectionTimeout, SilenceError):
+        except psycopg.errors.ConnectionTimeout, SilenceError:
             return False
         except psycopg.Error:
             pass  # a refusal, such as "too many clients", is an answer, and keeps nobody waiting

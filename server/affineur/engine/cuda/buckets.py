@@ -18,7 +18,7 @@ class Bucket(NamedTuple):
     def holds(self, batch: Batch) -> bool:
         """Say whether a batch can grow to this shape. Each missing text takes a token."""
         missing = self.texts - len(batch)
-        return missing >= 0 and len(batch.tokens) + missing <= self.tokens and batch.lengths.max() <= self.longest
+        return missing >= 0 and len(batch.tokens) + missing <= self.tokens and int(batch.lengths.max()) <= self.longest
 
     def fill(self, batch: Batch) -> Batch:
         """Grow a batch to this shape, with one-token texts and then with tokens that belong to no text."""

@@ -18,7 +18,7 @@ from affineur.engine.cuda.device import explained, open_session
 NO_GRAPH = -1  # the id of a run that is neither captured nor replayed
 ONE_TOKEN = Batch(np.ones(1, np.int32), np.zeros((1, 3), np.int64))
 
-_sessions: dict[int, "_Session"] = {}  # only the CUDA thread holds one, and so only it can free one
+_sessions: dict[int, _Session] = {}  # only the CUDA thread holds one, and so only it can free one
 _keys = itertools.count()
 
 

@@ -12,16 +12,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
-
-Value = TypeVar("Value")
 
 _tasks: SimpleQueue[Callable[[], object]] = SimpleQueue()
 _started_in: int | None = None  # the process, since a forked one has no such thread
 _starting = threading.Lock()
 
 
-def call(function: Callable[[], Value]) -> Value:
+def call[Value](function: Callable[[], Value]) -> Value:
     """Run a function in the CUDA thread, after those that came before it, and return its value or raise its error."""
     _start()
     future: Future[Value] = Future()
@@ -48,7 +45,7 @@ def _serve() -> None:
         _tasks.get()()
 
 
-def _resolve(future: Future[Value], function: Callable[[], Value]) -> None:
+def _resolve[Value](future: Future[Value], function: Callable[[], Value]) -> None:
     try:
         future.set_result(function())
     except BaseException as error:

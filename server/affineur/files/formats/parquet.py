@@ -163,7 +163,7 @@ def _widen(current: Any, values: list[Any]) -> Any:
         found = pa.array([None if value == "" else value for value in values]).type
         schemas = [pa.schema({"": current}), pa.schema({"": found})]
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         return pa.string()
     return common if _is_storable(common, _MAX_DEPTH) else pa.string()
 

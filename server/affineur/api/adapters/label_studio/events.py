@@ -86,7 +86,7 @@ class Event(BaseModel):
         return body
 
 
-def mirror(queue: "QueueService", event: Event, columns: Columns) -> int:
+def mirror(queue: QueueService, event: Event, columns: Columns) -> int:
     """Apply an event of `MIRRORED`, and return how many labels it stored or withdrew."""
     annotations = event.annotation if isinstance(event.annotation, list) else [event.annotation]
     tasks = event.task if isinstance(event.task, list) else [event.task]
@@ -103,7 +103,7 @@ def mirror(queue: "QueueService", event: Event, columns: Columns) -> int:
 
 
 def _record_all(
-    queue: "QueueService", project: Project, annotated: list[tuple[StudioTask, Annotation]], columns: Columns
+    queue: QueueService, project: Project, annotated: list[tuple[StudioTask, Annotation]], columns: Columns
 ) -> int:
     """Label Studio sends nothing twice, so a task that cannot be stored does not stop the others."""
     names = queue.label_list()
@@ -135,7 +135,7 @@ def _labels(control: Control, annotation: Annotation, multi_label: bool) -> tupl
 
 
 def _record(
-    queue: "QueueService",
+    queue: QueueService,
     project: Project,
     task: StudioTask,
     annotation: Annotation,
@@ -156,7 +156,7 @@ def _record(
     return queue.mirror(f"label-studio:{annotation.completed_by}", item, Answer(item.id, kind, labels, source))
 
 
-def _mirrored(queue: "QueueService", project: Project) -> dict[str, tuple[str, str]]:
+def _mirrored(queue: QueueService, project: Project) -> dict[str, tuple[str, str]]:
     """Return the ids of the annotation and of the task in each of a project's sources. The task's may be empty."""
     from affineur.annotation.store import sources
 
@@ -167,7 +167,7 @@ def _mirrored(queue: "QueueService", project: Project) -> dict[str, tuple[str, s
     return ids
 
 
-def _annotations_of(queue: "QueueService", project: Project, task_ids: Collection[int]) -> set[str]:
+def _annotations_of(queue: QueueService, project: Project, task_ids: Collection[int]) -> set[str]:
     from affineur.annotation.store import sources
 
     mirrored = _mirrored(queue, project)
@@ -182,6 +182,6 @@ def _annotations_of(queue: "QueueService", project: Project, task_ids: Collectio
     return found
 
 
-def _withdraw(queue: "QueueService", project: Project, annotation_ids: Collection[str]) -> int:
+def _withdraw(queue: QueueService, project: Project, annotation_ids: Collection[str]) -> int:
     mirrored = _mirrored(queue, project)
     return queue.withdraw([source for source, (id_, _) in mirrored.items() if id_ in annotation_ids])

@@ -46,7 +46,7 @@ def read_fields(raw: bytes) -> tuple[dict[str, str], str | None]:
         return fields | {BODY: _body(message)}, None
     except InputError as error:
         return fields, str(error)
-    except (ValueError, TypeError, LookupError, RecursionError):  # the parser's, on headers that it does not expect
+    except ValueError, TypeError, LookupError, RecursionError:  # the parser's, on headers that it does not expect
         return fields, "the message is damaged"
 
 
@@ -63,7 +63,7 @@ def _date(written: str) -> str:
     """Return a date in ISO 8601, or as it is written if it is not a valid one."""
     try:
         return parsedate_to_datetime(written).isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return written
 
 
