@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
@@ -58,7 +58,8 @@ class Endpoint:
         logits = np.full((len(chosen), len(self.workload.task.labels)), -DECIDED)
         for place, classes in enumerate(chosen.values()):
             logits[place, classes] = DECIDED
-        return self.workload.judge(logits, np.array(list(chosen)))
+        fidelity = self.workload.judge(logits, np.array(list(chosen)))
+        return replace(fidelity, largest_gap=None)  # these logits stand for decisions, and not for probabilities
 
     def measurement(
         self, section: Section, fidelity: Fidelity, route: str | None = None, **figures: Any

@@ -15,7 +15,8 @@ OURS = {"adaptive": "affineur", "full": "affineur-full"}
 class Fidelity:
     """An engine's answers to `texts` texts, against PyTorch's in fp32 and against the labels.
 
-    The agreements and the gap are None with no checkpoint, and the accuracy is None with no labels.
+    The agreements and the gap are None with no checkpoint, and the accuracy is None with no labels. Over HTTP only
+    labels are compared, so there is no gap.
     """
 
     texts: int

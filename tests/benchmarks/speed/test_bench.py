@@ -51,7 +51,8 @@ def test_every_speed_stands_beside_its_fidelity_memory_and_provider(whole):
         assert row["rate"] or row["latency"]
         assert (row["provider"], row["device"], row["failures"]) == ("CPUExecutionProvider", "CPU, 1 thread", 0)
         assert row["peak_megabytes"] > 20
-        assert None not in row["fidelity"].values()
+        unknown = {name for name, figure in row["fidelity"].items() if figure is None}
+        assert unknown == ({"largest_gap"} if (row["route"] or "").startswith("/") else set())
         assert row["fidelity"]["texts"] < 40 or row["fidelity"]["agreement"] > 0.9
 
 
