@@ -45,8 +45,9 @@ def require_gpu() -> None:
     thread.call(_run_one_kernel)
 
 
+@cache  # ONNX Runtime prints its errors at each try, and an export must check and calibrate on one device
 def usable() -> bool:
-    """Say whether `require_gpu` passes."""
+    """Say whether `require_gpu` passed, when this was first asked."""
     try:
         require_gpu()
     except DeviceError:
