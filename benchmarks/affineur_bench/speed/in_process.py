@@ -64,8 +64,9 @@ def single(engines: Sequence[TimedEngine], plan: BenchmarkPlan) -> list[Measurem
 
     def single_run(engine: TimedEngine) -> Callable[[], list[float]]:
         engine.use(engine.latency_settings)
-        engine.process.reset_peak()
         batches = [[text] for text in engine.workload.stream(SINGLE_TEXTS)]
+        engine.meet_shapes(batches)
+        engine.process.reset_peak()
         return lambda: engine.time(batches, plan.seconds, calls=2)[1:]  # the first call wakes the process
 
     engines = [engine for engine in engines if _batches_itself(engine)]
@@ -108,6 +109,7 @@ def _cell_run(
     tokens = cell.tokens(engine.workload)
     large = cell.batch > 1 and tokens >= BULK_BATCHES * engine.throughput_settings.get("tokens", 0)
     engine.use(engine.throughput_settings if large else engine.latency_settings)
+    engine.meet_shapes(batches)
     engine.process.reset_peak()
     return lambda: engine.time(batches, plan.seconds * GRID_SHARE)
 

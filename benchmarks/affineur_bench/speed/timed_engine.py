@@ -61,6 +61,14 @@ class TimedEngine:
         """Classify the batches in a loop, for `seconds` and at least `calls` times. Return each call's seconds."""
         return list(self.process.ask("time", batches, seconds, calls))
 
+    def meet_shapes(self, batches: Sequence[Sequence[Text]]) -> None:
+        """On a GPU, classify every batch once, untimed.
+
+        There a peer builds a cuDNN plan or a CUDA graph for each new shape, and one turn is too short to meet them all.
+        """
+        if self._plan.device == "cuda":
+            self.time(batches, calls=len(batches))
+
     @cached_property
     def logits(self) -> Floats:
         """The answers to every text. A peer's are kept from one run to the next; ours never are."""
