@@ -79,13 +79,17 @@ def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]
 def _novelty_band(answers: Answers, confident: Flags) -> tuple[float, float]:
     """Return the band of the student's novelty in which the encoder decides, given the texts whose label it is sure of.
 
-    Above the band, the student flags as many of these on-topic texts as the encoder would, so it costs no more
-    automation. The band holds the next ones, up to `SECOND_OPINIONS`.
+    The student flags the texts above the band, and the encoder some of those inside it. The band is as low as it can
+    be while both together flag no more of these texts than the encoder alone would, so that it costs no automation.
     """
-    descending = np.sort(answers.novelty[confident] if confident.any() else answers.novelty)[::-1]
-    flagged = int((answers.unfamiliar & confident).sum())
-    sent_on = int(SECOND_OPINIONS * confident.sum())
-    high, low = descending.take([flagged, flagged + sent_on], mode="clip").tolist()
+    rows = np.flatnonzero(confident) if confident.any() else np.arange(len(confident))
+    descending = rows[np.argsort(-answers.novelty[rows])]
+    sent_on = int(SECOND_OPINIONS * len(rows))
+    unfamiliar_before = np.concatenate([[0], answers.unfamiliar[descending].cumsum()])
+    above = np.arange(len(rows) - sent_on)  # for each place where the band could start
+    flagged = above + unfamiliar_before[above + sent_on] - unfamiliar_before[above]
+    start = above[flagged <= unfamiliar_before[-1]][-1]
+    high, low = answers.novelty[descending[[start, start + sent_on]]].tolist()
     return low, high
 
 

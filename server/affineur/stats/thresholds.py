@@ -15,7 +15,7 @@ CONFIDENCE = 0.9
 SEARCH_STARTS = (0.1, 0.3, 0.6)  # shares of the rows, taken from the widest margin
 RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
 ADVICE_STEP = 100  # labelled texts
-FALSE_ALARMS = 0.04  # the share of all on-topic texts that would be automated, but for being found unfamiliar
+FALSE_ALARMS = 0.03  # the share of all on-topic texts that would be automated, but for being found unfamiliar
 MOST_UNFAMILIAR = 0.12  # of all on-topic texts: a weak model's ambiguous texts must not all be called unfamiliar
 SENSITIVE_MISSED = 0.02  # the share of the sensitive texts that may go unflagged
 SENSITIVE_RANGE = (0.005, 0.05)  # with no floor, a label that is absent from the sample would flag nearly every text
@@ -66,6 +66,13 @@ def review_threshold(margins: Floats, wrong: Flags, target_error: float) -> Revi
         problem = _describe_failure(mistakes, [int(with_ties[start - 1]) for start in starts], target_error)
         return uncertified(problem, rows, target_error)
     return Review(threshold=threshold)
+
+
+def threshold_for_risk(margins: Floats, risks: Floats, allowed: float) -> float:
+    """Return the lowest margin above which the mean of the answers' `risks` of being wrong is `allowed` at most."""
+    order = np.argsort(-margins, kind="stable")
+    means = risks[order].cumsum() / np.arange(1, len(order) + 1)
+    return float(margins[order][means <= allowed].min(initial=1.0))
 
 
 def novelty_threshold(novelty: Floats, automated: Flags) -> float:

@@ -39,13 +39,14 @@ def test_a_student_that_is_unsure_but_right_answers_all_but_the_least_familiar_t
     assert policy.certify(answers(full, full, rng), CLOSED, lambda _: True).leaving.mean() > 0.915
 
 
-def test_the_student_flags_as_many_texts_as_the_encoder_and_sends_the_next_ones_on():
+def test_the_student_and_its_second_opinions_flag_as_many_texts_as_the_encoder_alone():
     given = noisy_student(5000, 2.0, np.random.default_rng(0))
     outcome = policy.certify(given, CLOSED, lambda _: True)
     low, high = outcome.exit.novelty_band
     confident = TASK.margins(TASK.probabilities(given.student)) >= outcome.exit.threshold
-    assert (outcome.leaving & (given.novelty > high)).sum() == (confident & given.unfamiliar).sum() > 0
     sent_on = confident & ~outcome.leaving
+    by_student = (outcome.leaving & (given.novelty > high)).sum()
+    assert 0 < by_student == (confident & given.unfamiliar).sum() - (sent_on & given.unfamiliar).sum()
     assert ((low < given.novelty[sent_on]) & (given.novelty[sent_on] <= high)).all()
     assert sent_on.sum() == int(0.08 * confident.sum()) > 0
 
