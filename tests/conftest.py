@@ -8,7 +8,8 @@ from pathlib import Path
 import psycopg
 import pytest
 from filelock import FileLock
-from hypothesis import settings
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 # The models are tiny: a second thread only waits for the first, above all on a busy machine.
 # NumPy reads this once, when it is imported, and `support` imports it.
@@ -29,6 +30,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Keep the garbage collector from walking PyTorch and transformers, both as they load and ever after."""
+    given(st.none())(lambda _: None)()  # its first test warns of a leak if its own objects are frozen by then
     gc.disable()
     try:
         return (yield)
@@ -133,7 +135,7 @@ def checkpoint(built, base):
             Examples([t for t, _ in rows], [(label,) for _, label in rows], Columns(("text",))),
             str(base),
             folder,
-            epochs=2,
+            epochs=4,
         )
 
     return built("checkpoint", build)

@@ -72,7 +72,7 @@ class ExportData:
             labelled=replace(labelled, texts=[cleaned(text, cleaning) for text in labelled.texts]),
             unseen=unread,
             texts=texts,
-            familiar=learnt if len(learnt) >= MIN_FAMILIAR_TEXTS else texts,
+            familiar=learnt if len(learnt) >= MIN_FAMILIAR_TEXTS or len(self.record.unlabelled) else texts,
             off_topic=usable(self.off_topic),
             cleaned=bool(cleaning),
         )
@@ -107,8 +107,8 @@ def read_data(
     held_out = unseen(given, manifest.provenance.learnt, cleaning)
     if given.texts and not held_out.texts:
         raise InputError(
-            "The model was trained on every text of --data. Give labelled texts that it has not seen, "
-            "such as the held_out.jsonl that `affineur train` wrote."
+            "The model was trained on every text of --data that no queue chose. Give labelled texts that it has not "
+            "seen, such as the held_out.jsonl that `affineur train` wrote."
         )
     on_topic, off_topic = _by_topic(texts, columns, manifest, none_label)
     return ExportData(

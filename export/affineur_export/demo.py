@@ -3,52 +3,54 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
 from platformdirs import user_cache_path
 
 from affineur.bundle import read_bundle
 from affineur.bundle.manifest import FORMAT
 from affineur.console import note
 from affineur.errors import ModelError
+from affineur.evaluation.held_out import where
 from affineur.evaluation.summary import summarise
+from affineur.files import read_examples
 from affineur.text.cleaning import RULES_VERSION
+from affineur.types import Examples
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-TARGET_ERROR = 0.1  # 210 held-out tickets are too few to certify the usual 5 %
+EPOCHS = 2  # each label has many tickets, and a first try should be quick
+UNSEEN_ONE_IN = 7
 SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
 
 def demo_bundle() -> Path:
-    """Return the bundle's folder in the user's cache. It has a `checkpoint` folder beside it.
+    """Return the bundle's folder in the user's cache, and build it first if it is not there.
 
-    Whichever of the two is missing is built first. Only that imports PyTorch, so later runs start at once.
+    Only building imports PyTorch, so later runs start at once.
     """
-    recipe = hashlib.sha256(f"{BASE} {FORMAT} {RULES_VERSION}".encode() + SAMPLE_TICKETS.read_bytes()).hexdigest()[:8]
-    folder = user_cache_path("affineur") / f"demo-{recipe}"
-    checkpoint = folder / "checkpoint"
-    if not checkpoint.exists():
-        _train(checkpoint)
+    recipe = hashlib.sha256(
+        f"{BASE} {FORMAT} {RULES_VERSION} {UNSEEN_ONE_IN}".encode() + SAMPLE_TICKETS.read_bytes()
+    ).hexdigest()[:8]
+    folder = user_cache_path("affineur") / f"demo-{recipe}" / "bundle"
     try:
-        return read_bundle(folder / "bundle").path
+        return read_bundle(folder).path
     except ModelError:
-        return _export(checkpoint, folder / "bundle")
+        return _build(folder)
 
 
-def _train(checkpoint: Path) -> None:
-    note(f"Training the demo's model from {BASE}, in {checkpoint.parent}. This takes a few minutes, the first time.")
-
-    from affineur.files import read_examples
-    from affineur_export.training.train import train
-
-    train(read_examples(SAMPLE_TICKETS), BASE, checkpoint)
+def sample_tickets() -> tuple[Examples, Examples]:
+    """Return the tickets that the demo's model learns, and the few that it never sees, which fill its queue."""
+    tickets = read_examples(SAMPLE_TICKETS)
+    unseen = np.arange(len(tickets.texts)) % UNSEEN_ONE_IN == 0
+    return where(tickets, ~unseen), where(tickets, unseen)
 
 
-def _export(checkpoint: Path, folder: Path) -> Path:
-    note("Exporting the demo's model.")
+def _build(folder: Path) -> Path:
+    note(f"Building the demo's model from {BASE}, in {folder}. This takes a few minutes, the first time.")
 
-    from affineur_export.checkpoint.history import HELD_OUT_FILE, TRAIN_FILE
-    from affineur_export.export import Options, export
+    from affineur_export.build.recipe import Recipe
+    from affineur_export.build.run import build
 
-    options = Options(data=checkpoint / HELD_OUT_FILE, texts=checkpoint / TRAIN_FILE, target_error=TARGET_ERROR)
-    bundle = export(str(checkpoint), folder, options)
-    note(summarise(bundle))
-    return bundle.path
+    learnt, _ = sample_tickets()
+    built = build(learnt, folder, recipe=Recipe(base=BASE, epochs=EPOCHS), gpu=False)
+    note(f"{summarise(built.bundle)}\n\n{built.summary}")
+    return built.bundle.path

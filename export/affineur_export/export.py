@@ -10,6 +10,7 @@ from affineur.bundle import PROBES, Bundle, Calibration, Manifest, Source, bundl
 from affineur.bundle.replacing import replacing_folder
 from affineur.classifier import Classifier
 from affineur.console import plural
+from affineur.engine.memory import trim_heap
 from affineur.errors import InputError
 from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.cross_validation import CrossValidation, cross_validated_calibration
@@ -22,6 +23,7 @@ from affineur_export.checkpoint.history import TrainingRecord, provenance, read_
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
 from affineur_export.checkpoint.onnx_folder import OnnxCheckpoint, exported_graph, load_onnx
 from affineur_export.data import ExportData, FittingData, read_data
+from affineur_export.distill import dataset
 from affineur_export.distill.fit import add_student
 from affineur_export.distill.perturb import perturb
 from affineur_export.graph.encoder import is_bert_shaped
@@ -71,6 +73,7 @@ class Options:
         portable: Whether to write a plain padded graph, for other runtimes.
         headless: Whether to keep the encoder alone.
         parent: The bundle that the new one is to replace, if that is not the one in `out`.
+        distillation_tokens: How many tokens the student learns from, at most.
     """
 
     data: Path | Examples | None = None
@@ -88,6 +91,7 @@ class Options:
     headless: bool = False
     parent: Bundle | None = None
     gpu: bool | None = None
+    distillation_tokens: int = dataset.TOKENS
 
 
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
@@ -113,15 +117,17 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             _require_use_of_none_label(data, draft.manifest)
         if data.left_out:
             decisions.append(
-                f"Left out {plural(data.left_out, 'row')} of --data, as copies of other rows or of training texts."
+                f"Left out {plural(data.left_out, 'row')} of --data, as copies of other rows or of training texts, "
+                "or as a queue's choices."
             )
         if cleaning and cleaning_harms(checkpoint, draft.task, data.held_out.on_topic(data.none_label), decisions):
             cleaning = 0
         # Folds say nothing of a bundle that reads texts otherwise than they did.
-        as_trained = draft.task.has_head and bool(cleaning) == record.clean
+        windows = options.windows or record.windows or draft.task.default_windows
+        as_trained = draft.task.has_head and bool(cleaning) == record.clean and windows == record.windows
         folds = CrossValidation.read(Path(source)) if as_trained else None
         fitting = data.for_fitting(cleaning)
-        as_served = {"cleaning": cleaning, "windows": options.windows or draft.task.default_windows}
+        as_served = {"cleaning": cleaning, "windows": windows}
 
         def calibrate(classifier: Classifier) -> Calibration:
             if folds:
@@ -169,6 +175,7 @@ def _build(
     int8_texts, parity_rows = data.set_aside_for_int8() if packed else (data.texts, data.labelled)
     parity = _parity_check(checkpoint, draft, parity_rows, data.unseen, int8_texts)
     require_same_tokens(source, checkpoint, draft, parity.texts)
+    trim_heap()  # of several tokenizers
     if packed:
         gpu = options.precision == "auto" if options.gpu is None else options.gpu
         trials = write_packed_variants(parity, checkpoint, options.precision, decisions, texts=int8_texts, gpu=gpu)
@@ -191,6 +198,7 @@ def _build(
             unseen=len(parity.reference.truth) + len(data.unseen),
             novelty_threshold=novelty_threshold,
             dressed=data.cleaned,
+            tokens=options.distillation_tokens,
         )
     return trials, parity.reference
 

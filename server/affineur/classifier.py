@@ -127,7 +127,7 @@ class Classifier:
         return list(self.ranked(scores, k, strategy, top_k, seed))
 
     def embed(self, texts: Iterable[Text]) -> Floats:
-        """Return the last layer's [CLS] vectors [texts, hidden]. A bundle with no head gives the tokens' mean."""
+        """Return the last layer's [CLS] vectors [texts, hidden]. A blend, or no head, gives the tokens' mean."""
         vectors = _wait(self.submit(texts, vectors=True)).vectors
         return np.empty((0, 0), np.float32) if vectors is None else vectors
 

@@ -147,7 +147,7 @@ def _classifier(dataset: Dataset, plan: StudyPlan, targets: Ints, *, seed: int, 
         return LogisticRegression(max_iter=1000)
     if previous is not None and len(previous.classes_) == classes:
         return previous
-    return LogisticRegression(C=INVERSE_PENALTY, max_iter=1000, warm_start=True)
+    return LogisticRegression(alpha=1 / INVERSE_PENALTY, max_iter=1000, warm_start=True)
 
 
 def _fit(model: Any, features: Floats, targets: Ints) -> None:

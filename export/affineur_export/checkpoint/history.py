@@ -34,6 +34,7 @@ class TrainingRecord(Record):
     learnt: TextSet = TextSet()  # by this training, or by the base's
     unlabelled: TextSet = TextSet()  # that it read too
     clean: bool = True  # False if it was told to learn from e-mails as they came
+    windows: int | None = None  # through which its folds read a long text
     none_label: str | None = None  # of the off-topic rows
     files: tuple[str, ...] = ()
 

@@ -91,14 +91,18 @@ class Checkpoint:
 
     def encode(self, texts: Sequence[Text]) -> list[TokenisedText]:
         """Tokenise as a bundle of this checkpoint does."""
+        return self.encode_windows(texts, 1)[0]
+
+    def encode_windows(self, texts: Sequence[Text], windows: int) -> tuple[list[TokenisedText], Ints]:
+        """Do as `encode`, but cut a long text into this many `windows` at most. Also return each one's text number."""
         if not (self.tokenizer.is_fast or moses_settings(self.tokenizer)):  # it can be trained, though not exported
-            return self.reference.encode(texts)
-        encoded = self._text_encoder.encode(texts)
+            return self.reference.encode(texts), np.arange(len(texts))
+        encoded = self._text_encoder.encode(texts, windows=windows)
         tokenised = [{"input_ids": ids, "attention_mask": [1] * len(ids)} for ids in encoded.ids]
         if "token_type_ids" in self.tokenizer.model_input_names:
             for text, types in zip(tokenised, encoded.types, strict=True):
                 text["token_type_ids"] = types
-        return tokenised
+        return tokenised, np.array(encoded.text_numbers, np.int64)
 
     def pad(self, texts: list[TokenisedText]) -> Any:
         """Return the model's inputs for these texts: tensors [texts, longest], by name."""

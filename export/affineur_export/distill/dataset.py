@@ -13,7 +13,7 @@ from affineur_export.novelty.score import Rarity
 from affineur_export.training.dressing import dress
 from affineur_export.verify.running import Arrays, in_batches
 
-TOKENS = 900_000  # run through the full model, which is most of an export's time
+TOKENS = 900_000  # run through the full model by default, which is most of an export's time
 PERTURBED_PER_TEXT = 6
 DRESSED_SHARE = 0.1
 
@@ -30,7 +30,13 @@ class DistillationSet:
 
 
 def distillation_set(
-    classifier: Classifier, texts: list[Text], *, extra_words: list[str], rarity: Rarity, dressed: bool
+    classifier: Classifier,
+    texts: list[Text],
+    *,
+    extra_words: list[str],
+    rarity: Rarity,
+    dressed: bool,
+    tokens: int = TOKENS,
 ) -> DistillationSet:
     """Run the full model on the texts and on perturbed copies. With `dressed`, add copies that are dressed as e-mails.
 
@@ -39,7 +45,7 @@ def distillation_set(
     """
     model = classifier.model
     rng = np.random.default_rng(0)
-    bare_texts = _with_perturbed_copies(model, texts, extra_words, rng)
+    bare_texts = _with_perturbed_copies(model, texts, extra_words, tokens, rng)
     dressed_texts = dress(bare_texts[: round(DRESSED_SHARE * len(bare_texts))], rng) if dressed else []
     batch = model.tokenizer.encode(bare_texts + dressed_texts).batch
     bare = batch.select(np.arange(len(bare_texts)))
@@ -62,12 +68,12 @@ def distillation_set(
 
 
 def _with_perturbed_copies(
-    model: Model, texts: list[Text], extra_words: list[str], rng: np.random.Generator
+    model: Model, texts: list[Text], extra_words: list[str], tokens: int, rng: np.random.Generator
 ) -> list[Text]:
-    """Return about TOKENS tokens of texts at most, in random order. Up to half of them are the given ones."""
+    """Return about this many `tokens` of texts at most, in random order. Up to half of them are the given ones."""
     shuffled = [texts[index] for index in rng.permutation(len(texts))]
     mean_length = model.tokenizer.encode(shuffled[:1000]).batch.lengths.mean()
-    affordable = int(TOKENS / mean_length)
+    affordable = int(tokens / mean_length)
     given = shuffled[: affordable // 2]
     copies = min(affordable - len(given), PERTURBED_PER_TEXT * len(given))
     everything = given + perturb(shuffled, copies, rng, extra_words)

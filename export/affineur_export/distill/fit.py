@@ -33,13 +33,14 @@ def add_student(
     unseen: int,
     novelty_threshold: Callable[[Bundle], float | None],
     dressed: bool,
+    tokens: int,
 ) -> list[Trial]:
     """Distill a student on `texts`, and certify it on the parity check's first texts, which are `unseen`.
 
     It learns from the first variant, and is certified against each. Return the trials with their student, where they
     can have one, and with their logits at adaptive depth. Why it was kept or not is appended to `decisions`. `rarity`
     is part of the bundle's novelty score, and `novelty_threshold` calibrates that score. With `dressed`, the student
-    also learns to ignore the dressing of e-mails.
+    also learns to ignore the dressing of e-mails. It learns from this many `tokens` at most.
     """
     trial, *others = trials
     bundle = trial.bundle
@@ -55,7 +56,9 @@ def add_student(
     file = bundle.path / "student.onnx"
     with open_classifier(bundle) as classifier:
         extra_words = _random_words(checkpoint)
-        data = distillation_set(classifier, texts, extra_words=extra_words, rarity=rarity, dressed=dressed)
+        data = distillation_set(
+            classifier, texts, extra_words=extra_words, rarity=rarity, dressed=dressed, tokens=tokens
+        )
         word_embeddings = checkpoint.model.get_input_embeddings().weight.detach().cpu().numpy()
         distill(data, word_embeddings).write(file, rarity)
         batch = classifier.model.tokenizer.encode(parity.texts[:unseen]).batch

@@ -38,7 +38,7 @@ class Student(nn.Module):  # type: ignore[misc]
         super().__init__()
         normalised = nn.functional.layer_norm(torch.from_numpy(word_embeddings), word_embeddings.shape[1:])
         sampled_ids = data.batch.tokens[::20, 0]
-        self.word_embeddings = normalised - normalised[sampled_ids].mean(0)
+        self.word_embeddings = normalised.sub_(normalised[sampled_ids].mean(0))  # in place: it is a large table
         self.projection = nn.Linear(word_embeddings.shape[1], WORD_SIZE)
         self.convolution = nn.Linear(3 * WORD_SIZE, WIDTH)
         self.dense = nn.Linear(2 * WIDTH, WIDTH)

@@ -68,9 +68,11 @@ def quantise_embeddings(embeddings: Floats) -> QuantisedEmbeddings:
     """Return the word embeddings in int8: each column is standardised, and then each row gets its own scale."""
     means = embeddings.mean(0)
     spreads = embeddings.std(0) + 1e-9
-    standardised = (embeddings - means) / spreads
-    row_scales = np.abs(standardised).max(1, keepdims=True) / 127 + 1e-9
-    steps = (standardised / row_scales).round().astype(np.int8)
+    scaled = embeddings - means  # the only copy of a table that can take hundreds of megabytes
+    scaled /= spreads
+    row_scales = np.maximum(scaled.max(1, keepdims=True), -scaled.min(1, keepdims=True)) / 127 + 1e-9
+    scaled /= row_scales
+    steps = scaled.round(out=scaled).astype(np.int8)
     return QuantisedEmbeddings(steps, row_scales, column_scales=spreads, column_means=means)
 
 

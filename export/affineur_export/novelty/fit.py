@@ -38,20 +38,29 @@ def add_novelty(
     with open_classifier(bundle) as classifier:
         batch = classifier.model.tokenizer.encode(texts[:: len(texts) // MAX_TEXTS + 1]).batch
         outputs = _sampled_outputs(classifier, batch)
-        classes = outputs["logits"].argmax(1)
-        # A portable graph gives its logits alone.
-        names = [name for name in VECTORS if name in outputs] or ["logits"]
-        distances = {name: Distance.fit(outputs[name], classes) for name in names}
-        score = NoveltyScore(Rarity.fit(batch, vocabulary), distances)
+        others = None
         decision = f"Learnt which texts are familiar from {plural(len(texts), 'text')}"
         if len(off_topic) >= MIN_OFF_TOPIC_TEXTS:
             others = _sampled_outputs(classifier, classifier.model.tokenizer.encode(off_topic).batch)
-            score = replace(score, resemblance=Resemblance.fit(score.features(outputs), score.features(others)))
             decision += f", and which are not from {plural(len(off_topic), 'off-topic text')}"
         variant = classifier.model.variant
+    score = fit_score(batch, outputs, others, vocabulary)
     score.write(bundle.path / FILE)
     decisions.append(f"{decision}.")
     return bundle.with_variant(variant.model_copy(update={"novelty": FILE})), score.rarity
+
+
+def fit_score(
+    batch: Batch, outputs: dict[str, Floats], off_topic: dict[str, Floats] | None, vocabulary: int
+) -> NoveltyScore:
+    """Fit on the familiar texts' tokens, and on the last stage's `outputs` for them and for any `off_topic` ones."""
+    classes = outputs["logits"].argmax(1)
+    names = [name for name in VECTORS if name in outputs] or ["logits"]  # a portable graph gives its logits alone
+    distances = {name: Distance.fit(outputs[name], classes) for name in names}
+    score = NoveltyScore(Rarity.fit(batch, vocabulary), distances)
+    if off_topic is None:
+        return score
+    return replace(score, resemblance=Resemblance.fit(score.features(outputs), score.features(off_topic)))
 
 
 def _sampled_outputs(classifier: Classifier, batch: Batch) -> dict[str, Floats]:

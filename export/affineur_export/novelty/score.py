@@ -17,7 +17,7 @@ from affineur_export.graph.onnx_writer import Graph
 
 SHRINKAGE = 0.05  # of the covariance towards a sphere: there can be fewer texts than dimensions
 RARITY_WEIGHT = 13.0  # which gives it about the spread of a log distance
-REGULARISATION = 30.0  # scikit-learn's C, on unit vectors
+REGULARISATION = 1 / 30  # scikit-learn's alpha, on unit vectors
 RESEMBLANCE_WEIGHT = 0.3
 TINY = np.float32(1e-6)
 
@@ -100,7 +100,7 @@ class Resemblance:
         from sklearn.linear_model import LogisticRegression
 
         is_off_topic = np.repeat([False, True], [len(on_topic), len(off_topic)])
-        regression = LogisticRegression(C=REGULARISATION, class_weight="balanced", max_iter=1000)
+        regression = LogisticRegression(alpha=REGULARISATION, class_weight="balanced", max_iter=1000)
         regression.fit(np.vstack([on_topic, off_topic]), is_off_topic)
         weights = RESEMBLANCE_WEIGHT * regression.coef_.T
         bias = RESEMBLANCE_WEIGHT * regression.intercept_

@@ -1,6 +1,7 @@
-"""Reading the labelled rows of a retraining, from the queue and from files."""
+"""Reading the texts of a retraining, from the queue and from files."""
 
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from affineur.annotation.label_list import LabelList
@@ -10,16 +11,21 @@ from affineur.bundle.digests import TextSet
 from affineur.console import note, plural
 from affineur.errors import InputError
 from affineur.evaluation.held_out import calibrated_on, read_labelled, where
-from affineur.types import Columns, Examples
+from affineur.files import read_texts
+from affineur.types import Columns, Examples, Text
+from affineur_export.build.run import sample
 from affineur_export.checkpoint.history import read_record
 from affineur_export.retrain.rows import LabelSources, Partition, partition, renamed
 
+POOL_TEXTS = 20_000
+
 
 @dataclass(frozen=True)
-class LabelledFiles:
+class Files:
     """The files that a retraining reads besides the queue, and their columns."""
 
     train: Path | None = None  # what the current model was trained on
+    unlabelled: Path | None = None  # to learn from, beside the queue's pool
     data: Path | None = None  # to compare on, in place of the audit labels
     columns: Columns = Columns()
 
@@ -29,7 +35,7 @@ def gather(
     calibration: Calibration,
     queue: OfflineQueue,
     label_list: LabelList,
-    files: LabelledFiles,
+    files: Files,
     base: str,
     none_label: str,
     cleaning: int,
@@ -52,6 +58,15 @@ def gather(
     rows = partition(sources, calibration.texts, learnt, none_label, cleaning)
     _announce(sources, rows, calibration)
     return rows
+
+
+def gather_unlabelled(current: Bundle, queue: OfflineQueue, files: Files, rows: Partition, seed: int) -> list[Text]:
+    """Return texts of the queue's pool and of --unlabelled, less those that calibrate or compare."""
+    texts = queue.unlabelled_texts(POOL_TEXTS, seed)
+    if files.unlabelled:
+        texts += sample(read_texts(files.unlabelled, remembered=current.manifest.columns), seed)
+    judging = TextSet.of(rows.may_calibrate.texts + rows.comparison.texts)
+    return list(compress(texts, ~judging.holds(texts)))
 
 
 def _earlier(calibration: Calibration, manifest: Manifest, none_label: str) -> Examples | None:
@@ -80,8 +95,9 @@ def _announce(sources: LabelSources, rows: Partition, calibration: Calibration) 
         note(f"Left out {left_out} of --data, as copies of other rows or of texts that train or calibrate a model.")
     calibrated = where(rows.may_calibrate, calibration.texts.holds(rows.may_calibrate.texts))
     found = len(TextSet.of(calibrated.texts))
-    if found < calibration.rows:
+    expected = len(calibration.texts) if calibration.cross_validated else calibration.rows  # folds need no file
+    if found < expected:
         note(
-            f"Found only {found:,} of the {plural(calibration.rows, 'label')} that calibrated the current bundle. "
+            f"Found only {found:,} of the {plural(expected, 'label')} that calibrated the current bundle. "
             "If you have their file, first run: affineur calibrate BUNDLE --data FILE"
         )

@@ -97,4 +97,4 @@ def _speed_objection(new: Performance, old: Performance) -> str | None:
     slowdown = old.texts_per_second / new.texts_per_second
     if slowdown <= SLOWDOWN_TOLERANCE:
         return None
-    return f"The new model is {slowdown:.1f} times as slow. Check --base, and that export kept int8 and its exits."
+    return f"The new model is {slowdown:.1f} times as slow. Check --base. If it has no exits, give --unlabelled."

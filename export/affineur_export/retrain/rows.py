@@ -1,13 +1,13 @@
 """Which labelled rows train the new model, which calibrate it, and which compare it with the current one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.records import digest
 from affineur.bundle.digests import TextSet
-from affineur.evaluation.held_out import distinct, unseen, where
+from affineur.evaluation.held_out import distinct, random_rows, unseen, where
 from affineur.types import DEFAULT_NONE_LABEL, Examples, Flags, Text, duplicate_key
 
 CALIBRATING_ONE_IN = 3  # audit texts; the others compare, which takes more rows than a temperature does
@@ -29,7 +29,7 @@ class Partition:
     """The same rows, by what they are used for."""
 
     training: Examples
-    may_calibrate: Examples  # drawn at random: those that training holds out, or never gets, calibrate
+    may_calibrate: Examples  # drawn at random: those that the new model does not learn calibrate it, beside its folds
     comparison: Examples
     none_label: str = DEFAULT_NONE_LABEL  # that of the off-topic rows, which any of the three may hold
 
@@ -58,13 +58,16 @@ def partition(
     active = sources.active
     relabelled = TextSet.of(active.texts).holds(sources.original.texts)
     original = where(sources.original, ~relabelled)  # the queue's label is the more recent one
-    training = _joined(original, active)
+    # These were drawn at random, even if the queue has since chosen them too.
+    drawn_earlier = (calibrated | TextSet.of(random_rows(sources.original).texts)).holds(active.texts)
+    chosen = (*original.chosen, *where(active, ~drawn_earlier).texts)
+    training = replace(_joined(original, active), chosen=chosen)
     audit = distinct(sources.audit, training.texts, cleaning)
     calibrating = _drawn_to_calibrate(audit.texts)
     may_calibrate = _joined(
-        where(active, calibrated.holds(active.texts)),  # drawn at random, even if the queue has since chosen them too
+        where(active, drawn_earlier),
         where(audit, calibrating | calibrated.holds(audit.texts)),
-        original,
+        random_rows(original),
         sources.earlier,
     )
     if sources.test is None:
@@ -85,7 +88,7 @@ def for_calibration(rows: Partition, learnt: TextSet) -> Examples:
 def renamed(examples: Examples, label_list: LabelList) -> Examples:
     """Return the examples under their labels' present names, after the queue's renames and merges."""
     labels = [tuple(label_list.currents(row)) for row in examples.labels]
-    return Examples(examples.texts, labels, examples.columns)
+    return Examples(examples.texts, labels, examples.columns, chosen=examples.chosen)
 
 
 def _drawn_to_calibrate(texts: list[Text]) -> Flags:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,41 +10,30 @@ import numpy as np
 from affineur.annotation.label_list import LabelList
 from affineur.annotation.offline import OfflineQueue
 from affineur.bundle import Bundle, Calibration, read_bundle, read_manifest
-from affineur.bundle.digests import TextSet
 from affineur.console import listing, note, plural
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.calibration import ReviewSettings
-from affineur.evaluation.held_out import where
 from affineur.evaluation.summary import summarise
-from affineur.text.cleaning import RULES_VERSION
-from affineur.types import DEFAULT_BASE, DEFAULT_NONE_LABEL, Device
+from affineur.types import DEFAULT_BASE, DEFAULT_NONE_LABEL, Device, Text
 from affineur_export import export
+from affineur_export.build.blending import train_blend
+from affineur_export.build.recipe import Recipe
+from affineur_export.build.run import DISTILLATION_TOKENS, with_unlabelled
 from affineur_export.checkpoint.history import located, read_record
-from affineur_export.retrain.gather import LabelledFiles, gather
+from affineur_export.retrain.gather import Files, gather, gather_unlabelled
 from affineur_export.retrain.performance import Performance, measure
 from affineur_export.retrain.promotion import PromotionDecision, decide_promotion
 from affineur_export.retrain.rows import Partition, for_calibration
 from affineur_export.retrain.store import BundleStore
-from affineur_export.training.train import hold_out, train
 from affineur_export.verify.precision import PrecisionChoice
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How labelled rows become a bundle: the options of `train` and of `export` that a retraining takes."""
+class Speedups:
+    """The options of `export` that a retraining takes."""
 
-    base: str
-    freeze: bool = False
-    epochs: int | None = None
-    seed: int = 0
     precision: PrecisionChoice = "auto"
     exits: bool = True
-    clean: bool = True
-
-    @property
-    def cleaning(self) -> int:
-        """The version of the rules that the new model's texts are cleaned with, or 0."""
-        return RULES_VERSION if self.clean else 0
 
 
 def cleans_by_default(bundle: Bundle) -> bool:
@@ -65,8 +54,9 @@ def base_of(bundle: Bundle) -> str:
 def retrain(
     store: BundleStore,
     queue: OfflineQueue,
-    files: LabelledFiles,
+    files: Files,
     recipe: Recipe,
+    speedups: Speedups,
     device: Device = "cpu",
     *,
     force: bool = False,
@@ -74,7 +64,7 @@ def retrain(
     """Train and export a new bundle, compare it with the served one, and return the decision and the new bundle.
 
     The new bundle is at the served path if it passed or was forced, and is the store's candidate otherwise.
-    The caller holds the store's lock.
+    The task, the off-topic label and the windows replace the recipe's. The caller holds the store's lock.
     """
     current = read_bundle(store.served)
     calibration = current.variant(device).calibration
@@ -82,9 +72,17 @@ def retrain(
     none_label = label_list.current(calibration.none_label or DEFAULT_NONE_LABEL)
     rows = gather(current, calibration, queue, label_list, files, recipe.base, none_label, recipe.cleaning)
     _require_enough_labels(current, label_list, rows, force)
-    _train(store, rows, recipe, multi_label=current.task.multi_label, calibrated=calibration.texts)
+    unlabelled = gather_unlabelled(current, queue, files, rows, recipe.seed)
+    has_off_topic = rows.training.off_topic(none_label).any()
+    recipe = replace(
+        recipe,
+        multi_label=label_list.multi_label,
+        none_label=none_label if has_off_topic else None,
+        windows=current.manifest.windows if current.manifest.format > 1 and current.task.has_head else None,
+    )
+    _train(store, rows, unlabelled, recipe, files)
     settings = ReviewSettings(calibration.target_error, none_label, _sensitive(calibration, label_list, rows))
-    candidate = _export(store, current, rows, recipe, settings)
+    candidate = _export(store, current, rows, unlabelled, speedups, settings)
     queue.register(candidate, device)  # so that a server finds this queue, even if the labels have changed
     decision = _compare(candidate, current, label_list, rows, device)
     if not (decision.passed or force):
@@ -119,37 +117,16 @@ def _require_enough_labels(current: Bundle, label_list: LabelList, rows: Partiti
         note(f"The new model will not know {listing(without_example, 10)}, of which there is no example.")
 
 
-def _train(store: BundleStore, rows: Partition, recipe: Recipe, *, multi_label: bool, calibrated: TextSet) -> None:
+def _train(store: BundleStore, rows: Partition, unlabelled: list[Text], recipe: Recipe, files: Files) -> None:
     """Train the checkpoint, unless the last one will do. A new one makes the candidate stale."""
     base = Path(recipe.base)
     edited = max((file.stat().st_mtime_ns for file in base.iterdir()), default=0) if base.is_dir() else 0
-    options = (recipe.freeze, recipe.epochs, recipe.seed, recipe.clean, multi_label, rows.none_label)
-    key = _key(located(recipe.base), edited, *options, rows.training)
-    if store.holds(store.checkpoint, key) and not _has_learnt_calibration_rows(store, rows, recipe, calibrated):
+    key = _key(replace(recipe, base=located(recipe.base)), edited, rows.training, files.unlabelled)  # not the pool
+    if store.holds(store.checkpoint, key):
         note(f"The labels and the options have not changed, so the model in {store.checkpoint} is used again.")
         return
     with store.making(store.checkpoint, key):
-        train(
-            rows.training,
-            recipe.base,
-            store.checkpoint,
-            freeze=recipe.freeze,
-            epochs=recipe.epochs,
-            multi_label=multi_label,
-            seed=recipe.seed,
-            clean=recipe.clean,
-            none_label=rows.none_label if rows.training.off_topic(rows.none_label).any() else None,
-            reserved=calibrated,
-            write_rows=False,
-        )
-
-
-def _has_learnt_calibration_rows(store: BundleStore, rows: Partition, recipe: Recipe, calibrated: TextSet) -> bool:
-    """Say whether the last checkpoint trained on rows that a new training would keep for calibration."""
-    split = hold_out(rows.training, recipe.seed, read_record(recipe.base).learnt, calibrated, recipe.cleaning)
-    held_out = rows.training.subset(split.held_out).texts
-    learnt = read_record(str(store.checkpoint)).learnt
-    return bool((calibrated.holds(held_out) & learnt.holds(held_out)).any())
+        train_blend(rows.training, unlabelled, store.checkpoint, recipe)
 
 
 def _sensitive(calibration: Calibration, label_list: LabelList, rows: Partition) -> tuple[str, ...]:
@@ -158,23 +135,30 @@ def _sensitive(calibration: Calibration, label_list: LabelList, rows: Partition)
     return tuple(label for label in renamed if label in rows.trainable)
 
 
-def _export(store: BundleStore, current: Bundle, rows: Partition, recipe: Recipe, settings: ReviewSettings) -> Bundle:
+def _export(
+    store: BundleStore,
+    current: Bundle,
+    rows: Partition,
+    unlabelled: list[Text],
+    speedups: Speedups,
+    settings: ReviewSettings,
+) -> Bundle:
     """Export the checkpoint as the candidate, unless that is done already."""
     learnt = read_record(str(store.checkpoint)).learnt
     data = for_calibration(rows, learnt)
-    precision = recipe.precision
+    precision = speedups.precision
     if precision == "auto" and "cpu" not in current.manifest.variants:
         precision = "fp16"
-    key = _key(current.weights, data, precision, recipe.exits, settings)
+    key = _key(current.weights, data, precision, speedups.exits, settings)
     if not store.holds(store.candidate, key):
         options = export.Options(
             data=data if data.texts else None,
-            texts=where(rows.training, learnt.holds(rows.training.texts)),
+            texts=with_unlabelled(rows.training, unlabelled),
             precision=precision,
             gpu=current.manifest.runs_on_gpu,
-            exits=recipe.exits,
+            exits=speedups.exits,
+            distillation_tokens=DISTILLATION_TOKENS,
             target_error=settings.target_error,
-            windows=current.manifest.windows if current.manifest.format > 1 else None,
             none_label=settings.none_label,
             sensitive=settings.sensitive,
             parent=current,

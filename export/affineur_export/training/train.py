@@ -15,7 +15,7 @@ from affineur.evaluation.held_out import among
 from affineur.files import write_examples
 from affineur.files.class_order import class_names
 from affineur.files.labels import model_spellings
-from affineur.tasks import MultiLabel, SingleLabel, on_topic
+from affineur.tasks import MultiLabel, SingleLabel, Task, on_topic
 from affineur.text.cleaning import RULES_VERSION, cleaned
 from affineur.types import Examples, duplicate_key
 from affineur_export.checkpoint.history import (
@@ -48,26 +48,18 @@ def train(
     seed: int = 0,
     clean: bool = True,
     none_label: str | None = None,
-    reserved: TextSet = NO_TEXTS,
-    write_rows: bool = True,
 ) -> Epoch:
     """Fine-tune `base`, write it to `out` beside the rows it did and did not see, and return its best epoch.
 
     With `clean`, it learns from cleaned texts, and learns to ignore the dressing that cleaning misses. Rows that have
     `none_label` are off topic: it learns to favour no label on them.
-
-    The `reserved` texts are held out before any other. Without `write_rows`, the folder holds no text.
     """
-    none_label = _spelling_in(examples, none_label) if none_label else None
-    labels = [label for label in class_names(examples) if label != none_label]
-    if len(labels) < 2:
-        raise InputError(
-            f"Training needs at least two different labels, and the file has {labels}. Check --label-column."
-        )
-    task = MultiLabel(labels) if multi_label else SingleLabel(labels)
+    none_label = spelling_in(examples, none_label)
+    task = new_task(examples, none_label, multi_label)
+    labels = task.labels
     known = read_record(base).learnt
     cleaning = RULES_VERSION if clean else 0
-    split = hold_out(examples, seed, known, reserved, cleaning)
+    split = hold_out(examples, seed, known, cleaning)
     truth = task.encode(examples.labels, none_label)
     if len(examples.texts) < MIN_ROWS or not on_topic(truth[split.held_out]).any():
         raise InputError(
@@ -100,42 +92,48 @@ def train(
         checkpoint.model.save_pretrained(folder)
         checkpoint.tokenizer.save_pretrained(folder)
         learnt = examples.subset(split.train)
-        if write_rows:
-            write_examples(folder / TRAIN_FILE, learnt)
-            write_examples(folder / HELD_OUT_FILE, examples.subset(split.held_out))
+        write_examples(folder / TRAIN_FILE, learnt)
+        write_examples(folder / HELD_OUT_FILE, examples.subset(split.held_out))
         digests = known | TextSet.of(learnt.texts) | TextSet.of(texts[row] for row in split.train)
         write_record(folder, TrainingRecord(base=located(base), learnt=digests, clean=clean, none_label=none_label))
     return best
 
 
-def _spelling_in(examples: Examples, none_label: str) -> str:
+def new_task(examples: Examples, none_label: str | None, multi_label: bool) -> Task:
+    """Return the task that these examples teach."""
+    labels = [label for label in class_names(examples) if label != none_label]
+    if len(labels) < 2:
+        raise InputError(
+            f"Training needs at least two different labels, and the file has {labels}. Check --label-column."
+        )
+    return MultiLabel(labels) if multi_label else SingleLabel(labels)
+
+
+def spelling_in(examples: Examples, none_label: str | None) -> str | None:
+    """Return `none_label`, if there is one, as the examples spell it."""
+    if not none_label:
+        return None
     labels = class_names(examples)
     if spelling := model_spellings([none_label], labels).get(none_label):
         return spelling
     raise InputError(f"--none-label is {none_label!r}, but no row has it. The file's labels are {listing(labels)}.")
 
 
-def hold_out(
-    examples: Examples, seed: int, known: TextSet = NO_TEXTS, reserved: TextSet = NO_TEXTS, cleaning: int = 0
-) -> Split:
+def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, cleaning: int = 0) -> Split:
     """Split at random within each label. Copies of a text stay together, and each label keeps a training row.
 
     Texts are compared as this version of `cleaning` leaves them.
 
-    Texts `known` to the base model are never held out: they would flatter its calibration. The `reserved` ones are,
-    even past the usual share, and others only fill what is left of it.
+    Texts `known` to the base model are never held out: they would flatter its calibration.
     """
-    is_reserved = reserved.holds(examples.texts)
     rng = np.random.default_rng(seed)
     held_out: list[int] = []
     quota = 0.0  # carried from label to label, so that rounding does not add up
     for groups in _copies_by_label(examples, known, cleaning):
         quota += HELD_OUT_SHARE * sum(map(len, groups))
-        shuffled = [groups[index] for index in rng.permutation(len(groups))]
-        _, *candidates = sorted(shuffled, key=lambda rows: bool(is_reserved[rows[0]]))  # the first one trains
-        held_out += [row for rows in candidates if is_reserved[rows[0]] for row in rows]
+        _, *candidates = [groups[index] for index in rng.permutation(len(groups))]  # the first one trains
         for rows in candidates:
-            if not is_reserved[rows[0]] and len(held_out) + len(rows) <= round(quota):
+            if len(held_out) + len(rows) <= round(quota):
                 held_out += rows
     training = set(range(len(examples.texts))) - set(held_out)
     return Split(train=sorted(training), held_out=sorted(held_out))

@@ -9,6 +9,7 @@ import numpy as np
 from affineur.bundle import Bundle, Stage, Variant
 from affineur.classifier import Classifier
 from affineur.engine.loading import best_device
+from affineur.engine.memory import trim_heap
 from affineur.errors import InferenceError, ModelError
 from affineur.evaluation.calibration import uncalibrated
 from affineur.types import Floats, Precision, Text
@@ -98,4 +99,5 @@ class ParityCheck:
 def open_classifier(bundle: Bundle) -> Classifier:
     """Load an unfinished bundle, of one variant, on its `best_device`. It has no guard."""
     (variant,) = bundle.manifest.variants.values()
+    trim_heap()  # of the last one's tokenizer and graphs, or an export's memory would grow with each
     return Classifier(bundle, best_device(variant), guard_share=0)

@@ -23,7 +23,7 @@ from affineur.active.strategies import WINDOW
 from affineur.tasks import Task
 from affineur.types import Floats, Ints
 
-INVERSE_PENALTY = 12.0  # scikit-learn's C, for vectors of unit length
+INVERSE_PENALTY = 12.0  # of the squared weights, for vectors of unit length
 MULTI_LABEL_INVERSE_PENALTY = 48.0  # a label has few examples against all the other texts, so it needs larger weights
 BIAS = 0.3  # the value of the constant feature
 LABELS_PER_CLASS = 2  # before which a learner with no prior is not trusted

@@ -14,6 +14,7 @@ from affineur.classifier import Classifier
 from affineur.engine.job import Priority
 from affineur.engine.scores import Scores
 from affineur.errors import InferenceError, InputError
+from affineur.evaluation.held_out import among
 from affineur.types import Text
 
 Heartbeat = Callable[[], object]
@@ -66,12 +67,14 @@ def score(
     parts = list(_around_failures(run, texts, range(len(texts))))
     rows = [row for part, _ in parts for row in part]
     vectors = [scores.vectors for _, scores in parts if scores.vectors is not None]
+    scored_texts = [texts[row] for row in rows]
+    manifest = classifier.manifest
     return scoring.Scored(
         rows=rows,
         logits=np.concatenate([scores.logits for _, scores in parts]) if parts else np.empty((0, 0)),
         vectors=np.concatenate(vectors) if vectors else None,
-        ngrams=hash_ngrams([texts[row] for row in rows], classifier.manifest.cleaning),
-        learnt=classifier.bundle.has_learnt(texts[row] for row in rows),
+        ngrams=hash_ngrams(scored_texts, manifest.cleaning),
+        learnt=among(manifest.provenance.learnt, scored_texts, manifest.cleaning),
     )
 
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from affineur.bundle.manifest import FORMAT, Manifest, Variant, device_for
 from affineur.errors import DeviceError, ModelError
 from affineur.tasks import Task, make_task
-from affineur.types import Device, Flags, Text
+from affineur.types import Device
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
@@ -50,10 +50,6 @@ class Bundle:
     def lineage(self) -> list[str]:
         """See `Manifest.lineage`."""
         return self.manifest.lineage
-
-    def has_learnt(self, texts: Iterable[Text]) -> Flags:
-        """Say which of these texts trained the model, as far as its checkpoint recorded."""
-        return self.manifest.provenance.learnt.holds(texts)
 
     def variant(self, device: Device) -> Variant:
         """Return the variant for a device. A CPU can run any, if slowly."""

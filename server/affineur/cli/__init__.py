@@ -10,6 +10,7 @@ import typer
 
 from affineur.cli import (
     bench,
+    build,
     calibrate,
     classify,
     demo,
@@ -28,7 +29,7 @@ from affineur.console import note
 from affineur.errors import AffineurError
 
 EXTRAS = {
-    "export": ("onnx", "onnxscript", "torch", "transformers"),
+    "export": ("onnx", "onnxscript", "safetensors", "torch", "transformers"),
     "bench": ("matplotlib", "psutil"),
 }
 
@@ -40,6 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # a traceback with its variables would print users' texts
 )
 app.command()(demo.demo)
+app.command()(build.build)
 app.command()(train.train)
 app.command()(export.export)
 app.command()(calibrate.calibrate)

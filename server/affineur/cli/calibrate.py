@@ -30,6 +30,7 @@ def calibrate(
     bundle: BundleArgument,
     data: Annotated[Path | None, typer.Option(help="Labelled texts, drawn at random and unseen in training.")] = None,
     audit: Annotated[bool, typer.Option("--audit", help="Use the queue's audit labels instead of a file.")] = False,
+    folds: Annotated[bool, typer.Option("--folds", help="Go back to the cross-validation of `build`.")] = False,
     target_error: Annotated[float | None, TARGET_ERROR] = None,
     none_label: NoneLabelOption = None,
     sensitive: SensitiveOption = None,
@@ -48,11 +49,11 @@ def calibrate(
     from affineur.classifier import Classifier
     from affineur.evaluation.calibration import ReviewSettings
     from affineur.evaluation.held_out import read_labelled, source_of
-    from affineur.evaluation.recalibration import change_settings, recalibrate
+    from affineur.evaluation.recalibration import calibrate_on_folds, recalibrate
     from affineur.evaluation.summary import describe_other_variants, summarise_calibration
 
-    if data and audit:
-        raise InputError("Give either --data FILE or --audit.")
+    if [bool(data), audit, folds].count(True) > 1:
+        raise InputError("Give either --data FILE, --audit or --folds.")
     with Classifier(bundle, device) as classifier:
         settings = ReviewSettings.of(classifier.calibration).changed(
             classifier.labels, target_error=target_error, none_label=none_label, sensitive=sensitive
@@ -70,8 +71,10 @@ def calibrate(
             with open_queue(db, queue, "read", classifier.bundle) as opened:
                 examples = _audit_labels(opened, classifier.labels, none_label)
             updated = recalibrate(classifier, examples, settings)
+        elif folds or classifier.calibration.cross_validated:
+            updated = calibrate_on_folds(classifier, settings)
         else:
-            updated = change_settings(classifier, settings)
+            raise InputError("Give either --data FILE or --audit, or --folds for a bundle from `affineur build`.")
     variant = updated.variant(device)
     print(summarise_calibration(variant), *describe_other_variants(updated, variant), sep="\n")
     print(f"{bundle} is now version {updated.version}.")

@@ -16,15 +16,15 @@ TEXTS = [
 
 
 def demo(port: PortOption = DEFAULT_PORT) -> None:
-    """Train a French ticket classifier on built-in samples, export it and serve it. Later runs start at once."""
+    """Build a French ticket classifier from built-in samples, and serve it. Later runs start at once."""
     from affineur.api.server import run
-    from affineur.files import read_texts
     from affineur.serving.settings import Settings
-    from affineur_export.demo import demo_bundle
+    from affineur_export.demo import demo_bundle, sample_tickets
 
     bundle = demo_bundle()
     db = data_folder() / f"{bundle.parent.name}.db"  # not the default one, so that real texts never join the samples
-    _fill(db, read_texts(bundle.parent / "checkpoint" / "held_out.jsonl"))
+    _, unseen = sample_tickets()
+    _fill(db, unseen.texts)
     run(Settings(bundle, port=port, db=str(db), log_format="text"), greeting=_greeting)
 
 

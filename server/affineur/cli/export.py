@@ -14,9 +14,10 @@ from affineur.cli.options import (
     PairColumnOption,
     SensitiveOption,
     TextColumnOption,
+    WindowsOption,
     columns,
 )
-from affineur.types import DEFAULT_TARGET_ERROR, MAX_WINDOWS
+from affineur.types import DEFAULT_TARGET_ERROR
 
 
 def export(
@@ -38,14 +39,7 @@ def export(
     exits: Annotated[bool, typer.Option(help="Let a small model, the student, answer for easy texts.")] = True,
     target_error: Annotated[float, TARGET_ERROR] = DEFAULT_TARGET_ERROR,
     clean: CleanOption = True,
-    windows: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            max=MAX_WINDOWS,
-            help="Read a long text through this many windows at most. Default: 4, or 1 if multi-label.",
-        ),
-    ] = None,
+    windows: WindowsOption = None,
     none_label: NoneLabelOption = None,
     sensitive: SensitiveOption = None,
     portable: Annotated[

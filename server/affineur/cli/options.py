@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from affineur.types import Columns, Depth, Device
+from affineur.types import MAX_WINDOWS, Columns, Depth, Device
 
-BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `affineur export`.", show_default=False)]
+BundleArgument = Annotated[Path, typer.Argument(help="A folder written by `build` or `export`.", show_default=False)]
 FileArgument = Annotated[
     Path,
     typer.Argument(
@@ -40,6 +40,19 @@ SensitiveOption = Annotated[
 ]
 CleanOption = Annotated[
     bool, typer.Option(help="Drop the markup, quoted history, signatures, footers and greetings of e-mails.")
+]
+BaseOption = Annotated[str, typer.Option(help="The encoder to start from: a folder or a Hub id.")]
+MultiLabelOption = Annotated[bool, typer.Option("--multi-label", help="A text may have any number of labels.")]
+UnlabelledOption = Annotated[
+    Path | None, typer.Option(help="Other texts of the same traffic. They make the model more accurate, and faster.")
+]
+WindowsOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=MAX_WINDOWS,
+        help="Read a long text through this many windows at most. Default: 4, or 1 if multi-label.",
+    ),
 ]
 TARGET_ERROR = typer.Option(
     min=0.001, max=0.5, help="At most this share of the texts that are not flagged are wrong, with 90% confidence."

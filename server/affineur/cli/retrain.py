@@ -11,6 +11,7 @@ from affineur.cli.options import (
     LabelColumnOption,
     PairColumnOption,
     TextColumnOption,
+    UnlabelledOption,
     columns,
 )
 from affineur.cli.queue import DbOption, QueueOption
@@ -19,18 +20,19 @@ from affineur.cli.queue import DbOption, QueueOption
 def retrain(
     bundle: Annotated[Path, typer.Argument(envvar="AFFINEUR_BUNDLE", help="The served bundle, which gets replaced.")],
     train: Annotated[Path | None, typer.Option(help="The file that the current model was trained on.")] = None,
+    unlabelled: UnlabelledOption = None,
     base: Annotated[
         str | None, typer.Option(help="The encoder to start from: a folder or a Hub id. Default: the current model's.")
     ] = None,
     data: Annotated[Path | None, typer.Option(help="Labelled texts to compare on. Default: the audit labels.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Promote the new bundle whatever the comparison.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last promotion instead.")] = False,
-    freeze: Annotated[bool, typer.Option("--freeze", help="As for `train`.")] = False,
-    epochs: Annotated[int | None, typer.Option(min=1, help="As for `train`.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="As for `train`.")] = 0,
+    freeze: Annotated[bool, typer.Option("--freeze", help="As for `build`.")] = False,
+    epochs: Annotated[int | None, typer.Option(min=1, help="As for `build`.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="As for `build`.")] = 0,
     precision: Annotated[Literal["auto", "fp32", "int8", "fp16"], typer.Option(help="As for `export`.")] = "auto",
     exits: Annotated[bool, typer.Option(help="As for `export`.")] = True,
-    clean: Annotated[bool | None, typer.Option(help="As for `train`. Default: on, unless it was turned off.")] = None,
+    clean: Annotated[bool | None, typer.Option(help="As for `build`. Default: on, unless it was turned off.")] = None,
     db: DbOption = None,
     queue: QueueOption = None,
     device: DeviceOption = "cpu",
@@ -56,19 +58,20 @@ def retrain(
 
         current = read_bundle(bundle)
         with open_queue(db, queue, "write", current) as opened:
+            from affineur_export.build.recipe import Recipe
             from affineur_export.retrain import gather, run
 
-            files = gather.LabelledFiles(train, data, columns(text_column, pair_column, label_column))
-            recipe = run.Recipe(
+            files = gather.Files(train, unlabelled, data, columns(text_column, pair_column, label_column))
+            recipe = Recipe(
                 base=base or run.base_of(current),
                 freeze=freeze,
                 epochs=epochs,
                 seed=seed,
-                precision=precision,
-                exits=exits,
                 clean=run.cleans_by_default(current) if clean is None else clean,
             )
-            decision, new = run.retrain(store, opened, files, recipe, device, force=force)
+            decision, new = run.retrain(
+                store, opened, files, recipe, run.Speedups(precision, exits), device, force=force
+            )
     print(decision.explanation)
     if not (decision.passed or force):
         print(f"Kept version {current.version}. The new bundle is in {new.path}: add --force to promote it anyway.")

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from affineur.cli.options import (
+    BaseOption,
     CleanOption,
     EncodingOption,
     LabelColumnOption,
+    MultiLabelOption,
     NoneLabelOption,
     PairColumnOption,
     TextColumnOption,
@@ -21,10 +23,10 @@ from affineur.types import DEFAULT_BASE
 def train(
     file: Annotated[Path, typer.Argument(help="Labelled texts.")],
     out: Annotated[Path, typer.Option(help="The checkpoint's folder.")],
-    base: Annotated[str, typer.Option(help="The encoder to start from: a folder or a Hub id.")] = DEFAULT_BASE,
+    base: BaseOption = DEFAULT_BASE,
     freeze: Annotated[bool, typer.Option("--freeze", help="Train the head alone: quicker, less accurate.")] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 60 with --freeze.")] = None,
-    multi_label: Annotated[bool, typer.Option("--multi-label", help="A text may have any number of labels.")] = False,
+    multi_label: MultiLabelOption = False,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the split, the order and the first weights.")] = 0,
     clean: CleanOption = True,
     none_label: NoneLabelOption = None,

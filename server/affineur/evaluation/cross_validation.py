@@ -1,6 +1,6 @@
 """Calibrating a model that learnt every label, on what the models of its folds said of the rows that they left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,11 +10,12 @@ from affineur.bundle import CROSS_VALIDATION, Calibration, Variant
 from affineur.bundle.digests import TextSet
 from affineur.classifier import Classifier
 from affineur.engine.scores import Scores
-from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings, StageTemperatures, calibrate, uncalibrated
-from affineur.evaluation.held_out import unseen_by
+from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings, calibrate, uncalibrated
+from affineur.evaluation.held_out import score_at_both_depths, unseen_by
 from affineur.stats.calibration import match_temperature
+from affineur.stats.thresholds import Review, threshold_for_risk
 from affineur.tasks import Task, on_topic
-from affineur.types import Examples, Floats, Ints, Text
+from affineur.types import Depth, Examples, Flags, Floats, Ints, Text
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,20 @@ class CrossValidation:
 
     Attributes:
         logits: [rows, classes].
-        novelty: [rows]. It is 0 where the model had too few texts to tell.
+        novelty: [rows].
         truth: The true labels, as `Task.encode` gives them.
+        early: The folds had no student. So a bundle that has one adds other texts, which need no label: this says
+            which of them the student answers.
+        adaptive: Their logits, from whichever answers.
+        full: Their logits at full depth.
     """
 
     logits: Floats
     novelty: Floats
     truth: Ints
+    early: Flags = field(default_factory=lambda: np.zeros(0, bool))
+    adaptive: Floats = field(default_factory=lambda: np.zeros(0))
+    full: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -41,21 +49,12 @@ class CrossValidation:
 
     def write(self, folder: Path) -> None:
         """Keep it in a checkpoint or in a bundle."""
-        np.savez(folder / CROSS_VALIDATION, logits=self.logits, novelty=self.novelty, truth=self.truth)
+        np.savez(folder / CROSS_VALIDATION, **vars(self))
 
-    def with_rows(self, scores: Scores, truth: Ints) -> Self:
-        """Add what the model itself says, at full depth, of other rows that it has not learnt."""
-        novelty = np.zeros(len(truth)) if scores.novelty is None else scores.novelty
-        return type(self)(
-            logits=np.concatenate([self.logits, scores.logits]),
-            novelty=np.concatenate([self.novelty, novelty]),
-            truth=np.concatenate([self.truth, truth]),
-        )
-
-    def scores(self, variant: Variant) -> Scores:
-        """Return the answers as if the last stage of `variant` had given them."""
+    def scores(self, variant: Variant) -> dict[Depth, Scores]:
+        """Return the answers as if the last stage of `variant` had given them, at either depth."""
         rows = len(self.truth)
-        return Scores(
+        full = Scores(
             texts=[""] * rows,
             logits=self.logits,
             answered_by=np.full(rows, len(variant.answering_stages) - 1),
@@ -63,45 +62,67 @@ class CrossValidation:
             truncated=np.zeros(rows, bool),
             novelty=self.novelty if variant.novelty else None,
         )
+        return {"full": full, "adaptive": replace(full, adaptive=True)}
 
-    def calibration(
-        self, task: Task, variant: Variant, settings: ReviewSettings, exits: StageTemperatures | None = None
-    ) -> Calibration:
-        """Fit the calibration of `variant`. Both depths get the same thresholds, and `exits` their own temperatures."""
+    def calibration(self, task: Task, variant: Variant, settings: ReviewSettings) -> Calibration:
+        """Fit the calibration of `variant`."""
         rows = int(on_topic(self.truth).sum())
         if rows < MIN_ROWS:
             return uncalibrated(rows, settings)
-        full = self.scores(variant)
-        fitted = calibrate(
-            task, variant, {"full": full, "adaptive": replace(full, adaptive=True)}, self.truth, settings
-        )
-        return fitted.model_copy(update={"temperatures": fitted.temperatures | (exits or {}), "cross_validated": True})
+        fitted = calibrate(task, variant, self.scores(variant), self.truth, settings)
+        if self.early.any():
+            fitted = self._with_student(task, variant, fitted)
+        return fitted.model_copy(update={"cross_validated": True})
+
+    def _with_student(self, task: Task, variant: Variant, fitted: Calibration) -> Calibration:
+        """Give the student the temperature that brings it closest to the full model, and its depth a threshold.
+
+        That threshold rises until the answers that it automates are no likelier to be wrong than those of full depth,
+        by the full model's calibrated probabilities.
+        """
+        student, last = variant.answering_stages
+        temperature = fitted.temperatures[last][0]
+        full = task.probabilities(self.full, temperature)
+        own_temperature = match_temperature(self.adaptive[self.early], full[self.early])
+        adaptive = task.probabilities(self.adaptive, np.where(self.early, own_temperature, temperature)[:, None])
+        review = fitted.review["full"]
+        automated = ~review.flags(task.margins(full))
+        if review.threshold is not None and automated.any():
+            risks = 1 - task.likelihoods(full, task.decide(self.adaptive).astype(np.int64))
+            allowed = float(1 - full[automated].max(1).mean())
+            review = Review(max(review.threshold, threshold_for_risk(task.margins(adaptive), risks, allowed)))
+        temperatures = fitted.temperatures | {student: [own_temperature]}
+        return fitted.model_copy(update={"temperatures": temperatures, "review": fitted.review | {"adaptive": review}})
 
 
 def cross_validated_calibration(
     classifier: Classifier, folds: CrossValidation, held_out: Examples, settings: ReviewSettings, unlabelled: list[Text]
 ) -> Calibration:
-    """Calibrate an unfinished bundle on its checkpoint's folds and on any `held_out` rows. Keep both in its folder.
+    """Calibrate an unfinished bundle on its checkpoint's folds, any `held_out` rows, and unseen `unlabelled` texts.
 
-    The folds had no student. So it gets the temperature that brings it closest to the full model, on the held-out and
-    `unlabelled` texts that it answers.
+    The answers are kept in its folder, where the bundle's other variants find them.
     """
-    variant = classifier.model.variant
     held_out = unseen_by(classifier, held_out)
-    if held_out.texts:
-        truth = classifier.task.encode(held_out.labels, settings.none_label)
-        folds = folds.with_rows(classifier.score(held_out.texts), truth)
-    folds.write(classifier.bundle.path)
-    calibration = folds.calibration(classifier.task, variant, settings)
-    temperatures = calibration.temperatures
-    if classifier.model.exits and temperatures:
-        temperatures = temperatures | _match_student(classifier, temperatures, held_out.texts + unlabelled)
-    return calibration.model_copy(update={"temperatures": temperatures, "texts": TextSet.of(held_out.texts)})
+    answers = CrossValidation.read(classifier.bundle.path) or _with_rows(folds, classifier, held_out, settings)
+    if classifier.model.exits and not answers.early.any():
+        scores = score_at_both_depths(classifier, held_out.texts + unlabelled)
+        early = scores["adaptive"].answered_by == 0
+        answers = replace(answers, early=early, adaptive=scores["adaptive"].logits, full=scores["full"].logits)
+    answers.write(classifier.bundle.path)
+    calibration = answers.calibration(classifier.task, classifier.model.variant, settings)
+    return calibration.model_copy(update={"texts": TextSet.of(held_out.texts)})
 
 
-def _match_student(classifier: Classifier, temperatures: StageTemperatures, texts: list[Text]) -> StageTemperatures:
-    student, last = classifier.model.variant.answering_stages
-    adaptive = classifier.score(texts, "adaptive", guarded=False)
-    early = adaptive[adaptive.answered_by == 0]
-    full = classifier.task.probabilities(classifier.score(early.texts).logits, np.array(temperatures[last]))
-    return {student: [match_temperature(early.logits, full)]}
+def _with_rows(
+    folds: CrossValidation, classifier: Classifier, held_out: Examples, settings: ReviewSettings
+) -> CrossValidation:
+    if not held_out.texts:
+        return folds
+    truth = classifier.task.encode(held_out.labels, settings.none_label)
+    scores = classifier.score(held_out.texts)
+    novelty = np.zeros(len(truth)) if scores.novelty is None else scores.novelty
+    return CrossValidation(
+        logits=np.concatenate([folds.logits, scores.logits]),
+        novelty=np.concatenate([folds.novelty, novelty]),
+        truth=np.concatenate([folds.truth, truth]),
+    )

@@ -101,15 +101,21 @@ def among(learnt: TextSet, texts: Sequence[Text], cleaning: int) -> Flags:
     return learnt.holds(texts) | learnt.holds(cleaned(text, cleaning) for text in texts)
 
 
+def random_rows(examples: Examples) -> Examples:
+    """Keep the rows that no queue chose."""
+    return where(examples, ~TextSet.of(examples.chosen).holds(examples.texts)) if examples.chosen else examples
+
+
 def unseen(examples: Examples, learnt: TextSet, cleaning: int = 0) -> Examples:
-    """Keep the first copy of each text that did not train the model."""
+    """Keep the rows that may judge a model: the first copy of each text that did not train it, and no queue chose."""
+    examples = random_rows(examples)
     return distinct(where(examples, ~among(learnt, examples.texts, cleaning)), cleaning=cleaning)
 
 
 def calibration_for(
     classifier: Classifier, examples: Examples, settings: ReviewSettings, source: Source | None = None
 ) -> Calibration:
-    """Fit a calibration on rows that were drawn at random, less their repeats and the model's training texts.
+    """Fit a calibration on rows that were drawn at random, less those that `unseen` drops.
 
     With too few rows, it flags every text. `source` is stored with it, so that `retrain` finds the rows again.
     """
@@ -119,7 +125,7 @@ def calibration_for(
     if rows < MIN_ROWS:
         calibration = uncalibrated(rows, settings)
     else:
-        scores = _score_at_both_depths(classifier, fitting.texts)
+        scores = score_at_both_depths(classifier, fitting.texts)
         calibration = calibrate(classifier.task, classifier.model.variant, scores, truth, settings)
     return calibration.model_copy(update={"texts": TextSet.of(fitting.texts), "source": source})
 
@@ -145,7 +151,7 @@ def outcomes(
     learnt = among(classifier.manifest.provenance.learnt, texts, classifier.manifest.cleaning)
     calibrating = calibrated_on(classifier.calibration, texts) & classifier.calibrated
     if calibrating.any():
-        scores = _score_at_both_depths(classifier, texts)
+        scores = score_at_both_depths(classifier, texts)
     else:
         scores = {depth: classifier.score(texts, depth, guarded=False)}
     probabilities, margins = classifier.postprocessor.calibrate(scores[depth])
@@ -196,12 +202,13 @@ def _folds(
         yield calibrating & (folds == fold), postprocessor_with(temperatures, classifier.task, variant)
 
 
-def _score_at_both_depths(classifier: Classifier, texts: list[Text]) -> dict[Depth, Scores]:
+def score_at_both_depths(classifier: Classifier, texts: list[Text]) -> dict[Depth, Scores]:
+    """Return what a calibration is fitted on. The guard stays out of it."""
     full = classifier.score(texts, "full")
     adaptive = classifier.score(texts, "adaptive", guarded=False) if classifier.model.exits else full
     return {"full": full, "adaptive": adaptive}
 
 
 def unseen_by(classifier: Classifier, examples: Examples) -> Examples:
-    """Keep the first copy of each text that did not train the classifier's model."""
+    """Do as `unseen`, for the classifier's model."""
     return unseen(examples, classifier.manifest.provenance.learnt, classifier.manifest.cleaning)

@@ -29,22 +29,24 @@ def recalibrate(
     rows = len(unseen_by(classifier, examples).on_topic(settings.none_label).texts)
     if rows < MIN_ROWS:
         raise InputError(
-            f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic and did not train the "
-            f"model, and there {'is' if rows == 1 else 'are'} {rows}. The bundle is unchanged."
+            f"Calibration needs at least {MIN_ROWS} different labelled texts that are on topic, did not train the "
+            f"model and were not chosen by a queue, and there {'is' if rows == 1 else 'are'} {rows}. "
+            "The bundle is unchanged."
         )
     return _replace_calibrations(classifier, lambda each: calibration_for(each, examples, settings, source))
 
 
-def change_settings(classifier: Classifier, settings: ReviewSettings) -> Bundle:
+def calibrate_on_folds(classifier: Classifier, settings: ReviewSettings) -> Bundle:
     """Do as `recalibrate`, with no new label: a bundle from `build` keeps the answers of its cross-validation."""
     cross_validation = CrossValidation.read(classifier.bundle.path)
-    if not (cross_validation and classifier.calibration.cross_validated):
-        raise InputError("Give either --data FILE or --audit. Only a cross-validated bundle needs neither.")
+    if cross_validation is None:
+        raise InputError(f"{classifier.bundle.path} was not cross-validated. Give either --data FILE or --audit.")
 
     def fit(each: Classifier) -> Calibration:
-        current = each.calibration
-        calibration = cross_validation.calibration(each.task, each.model.variant, settings, current.temperatures)
-        return calibration.model_copy(update={"texts": current.texts})
+        calibration = cross_validation.calibration(each.task, each.model.variant, settings)
+        if not each.calibration.cross_validated:
+            return calibration
+        return calibration.model_copy(update={"texts": each.calibration.texts, "source": each.calibration.source})
 
     return _replace_calibrations(classifier, fit)
 

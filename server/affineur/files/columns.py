@@ -30,7 +30,10 @@ class ColumnFinder:
     def text_and_pair(self) -> Columns:
         """Return the columns that make a row's text. Mail gives its subject and body, whatever the model remembers."""
         if not self.table.is_mail or self.asked.text:
-            return Columns(self._text(), self._pair())
+            text, pair = self._text(), self._pair()
+            if pair in text and not self.asked.text:
+                raise self._error("has only the second text of each pair", "Name the first with --text-column")
+            return Columns(text, pair)
         if not self.asked.pair:
             return arrangement(self.remembered)
         pair = self._require(self.asked.pair, "--pair-column")

@@ -10,7 +10,7 @@ from affineur.active.strategies import STRATEGIES
 from affineur.cli import app
 from affineur.errors import InputError
 from affineur.types import Columns
-from affineur_bench.simulation import datasets, fine_tune
+from affineur_bench.simulation import builds, datasets
 from affineur_bench.simulation.replay import StudyPlan, replay, study
 from tests import support
 
@@ -84,13 +84,14 @@ def test_no_text_is_in_the_pool_twice_or_on_both_sides(tmp_path):
     assert (examples.texts, test_rows) == (support.texts(100), 10)
 
 
-def test_an_encoder_picks_texts_and_is_fine_tuned_on_them(base, tmp_path, capsys):
+@pytest.mark.parametrize("queue", [True, False])
+def test_labels_are_drawn_and_built_on_and_only_random_ones_automate(queue, base, tmp_path, capsys):
     file = support.write_csv(tmp_path / "t.csv", support.tickets()[:90])
     test = support.write_csv(tmp_path / "test.csv", support.tickets()[90:150])
-    fine_tune.main(file, test, str(base), labels=30, batch=10, epochs=1)
-    lines = re.findall(r"(\w+), (\d+) labels: frozen encoder ([\d.]+)%, fine-tuned", capsys.readouterr().out)
-    assert [line[:2] for line in lines] == [("queue", "30"), ("random", "30"), ("random", "60")]
-    assert all(float(line[2]) > 25 for line in lines)  # twice what guessing gets
+    builds.main(file, test, str(base), labels=70, queue=queue, draws=1, target_error=0.4, freeze=True)
+    accuracy, automated = re.search(r"Mean: accuracy ([\d.]+)%, automated ([\d.]+)%", capsys.readouterr().out).groups()
+    assert float(accuracy) > 25  # twice what guessing gets
+    assert (float(automated) == 0) == queue
 
 
 @pytest.mark.parametrize(

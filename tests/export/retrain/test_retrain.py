@@ -16,7 +16,7 @@ from tests.mail import OFF_TOPIC
 from tests.queues import add, labelled, lease, post, stats
 
 TRUTH = dict(support.tickets())
-QUICK = ("--freeze", "--epochs", 10, "--precision", "fp32", "--no-exits")
+QUICK = ("--freeze", "--precision", "fp32", "--no-exits")
 
 
 @pytest.fixture(autouse=True)
@@ -65,8 +65,8 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
         assert f"{second:.1%} right with the new model, {first:.1%} with the current one" in report
         audited = {row["text"] for row in labelled(client, origin="audit")}
     promoted = read_bundle(served)
-    assert (len(audited) > 15, promoted.has_learnt(audited).any()) == (True, False)
-    assert promoted.has_learnt(TRUTH).sum() == pytest.approx(0.85 * (240 - len(audited)), abs=1)
+    assert (len(audited) > 15, promoted.manifest.provenance.learnt.holds(audited).any()) == (True, False)
+    assert promoted.manifest.provenance.learnt.holds(TRUTH).sum() == 240 - len(audited)
     kept = b"".join(file.read_bytes() for file in BundleStore(served).folder.rglob("*") if file.is_file())
     assert not [text for text in TRUTH if len(text) > 20 and text.encode() in kept]
     with queues.application(served, db) as client:
@@ -74,7 +74,7 @@ def test_the_whole_loop_over_http_from_no_labels_to_a_better_model(headless_bund
 
 
 def test_a_worse_model_needs_force_and_can_be_rolled_back(bundle, base, db, tmp_path):
-    served, before = shutil.copytree(bundle, tmp_path / "served"), read_bundle(bundle).version
+    served = shutil.copytree(bundle, tmp_path / "served")
     with queues.application(served, db) as client:
         add(client, support.texts()[900:])
         names = stats(client)["labels"]
@@ -82,12 +82,12 @@ def test_a_worse_model_needs_force_and_can_be_rolled_back(bundle, base, db, tmp_
             said = [TRUTH[item["text"]] if item["top"] is None else random.choice(names) for item in items]
             answers = [{"id": item["id"], "label": value} for item, value in zip(items, said, strict=True)]
             post(client, "labels", annotator="ana", labels=answers)
+    run("calibrate", served, "--audit", "--db", db)
+    before = read_bundle(served).version
     command = ("retrain", served, "--base", base, "--db", db, *QUICK)
     refused = run(*command)
     assert (refused.exit_code, read_bundle(served).version) == (1, before)
     assert all(words in refused.stdout for words in ("seems worse", "--force"))
-    run("calibrate", served, "--audit", "--db", db)
-    before = read_bundle(served).version
     forced = run(*command, "--force")
     assert (forced.exit_code, "Training on" in forced.stderr) == (0, False)
     after = read_bundle(served).version
@@ -112,7 +112,7 @@ def test_it_follows_the_labels_changes(bundle, base, db, tmp_path):
         post(client, "items", items=[{"id": "S", "text": "Gagnez un téléphone"}])
         queues.label(client, "S", "spam")
         labels, chosen = stats(client)["labels"], {row["text"] for row in labelled(client, origin="active")}
-    result = run("retrain", served, "--train", original, "--base", base, "--db", db, "--force", "--epochs", 1)
+    result = run("retrain", served, "--train", original, "--base", base, "--db", db, "--force", *QUICK)
     assert "will not know 'unused'" in result.stderr
     manifest = read_bundle(served).manifest
     assert set(manifest.labels) == set(labels) - {"unused"}
@@ -127,18 +127,18 @@ def test_it_follows_the_labels_changes(bundle, base, db, tmp_path):
 
 
 def test_the_base_and_the_calibration_labels_are_remembered(bundle, base, db, tmp_path):
-    """Without the earlier labels, 60 held-out rows would certify nothing and leave no exit."""
     served = shutil.copytree(bundle, tmp_path / "served")
     original = support.write_csv(tmp_path / "original.csv", support.tickets()[:400] + support.tickets()[1200:])
     with queues.application(served, db) as client:
         add(client, support.texts(1))
-    run("retrain", served, "--train", original, "--db", db, "--force", "--freeze", "--epochs", 10)
+    run("retrain", served, "--train", original, "--db", db, "--force", "--freeze")
     old, new = (read_bundle(path) for path in (bundle, served))
     calibration = new.variant("cpu").calibration
     assert new.manifest.provenance.base == str(base)
     assert old.weights in new.lineage
-    assert calibration.texts.holds(support.texts()[900:]).all()
-    assert not new.has_learnt(support.texts()[900:]).any()
+    assert calibration.texts.holds(support.texts()[900:1200]).all()
+    assert not new.manifest.provenance.learnt.holds(support.texts()[900:1200]).any()
+    assert calibration.rows == 400 + len(support.texts()[900:])  # those of --train, by cross-validation
     assert calibration.review["adaptive"].threshold is not None
     assert calibration.source == old.variant("cpu").calibration.source
 
@@ -158,7 +158,7 @@ def test_none_of_these_teaches_and_calibrates_and_a_renamed_sensitive_label_stay
     assert re.search(r"and which are not from 1\d\d off-topic texts", result.stderr)
     assert (len(new.manifest.labels), calibration.sensitive.labels) == (8, ["departs"])
     assert calibration.texts.holds(audited).any()
-    assert not new.has_learnt(audited).any()
+    assert not new.manifest.provenance.learnt.holds(audited).any()
 
 
 def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
@@ -168,16 +168,12 @@ def test_a_model_that_automates_nothing_is_not_promoted(bundle, db, tmp_path):
     before = read_bundle(served).version
     with queues.application(served, db) as client:
         add(client, support.texts(1))
-    original = support.write_csv(tmp_path / "original.csv", support.tickets()[:100])
+    original = support.write_csv(tmp_path / "original.csv", support.tickets()[:28])
     test = support.write_csv(tmp_path / "test.csv", support.tickets()[1099:])
     refused = run("retrain", served, "--train", original, "--data", test, "--db", db, *QUICK)
     assert (refused.exit_code, read_bundle(served).version) == (1, before)
     assert all(words in refused.stdout for words in ("On 303 comparison", "automates nothing", "texts a second"))
     assert "Found only 0 of the 200 labels" in refused.stderr
-    assert (
-        read_bundle(BundleStore(served).candidate).variant("cpu").calibration.texts.holds(support.texts(100)).sum()
-        == 15
-    )
 
 
 def test_an_unknown_base_is_asked_for(multi_label_bundle, db, tmp_path):
@@ -237,3 +233,13 @@ def test_calibrate_uses_the_audit_labels_alone(plain_bundle, db, tmp_path):
         assert stats(client)["by_origin"]["audit"] == audit
     with pytest.raises(InputError, match="either"):
         run("calibrate", served)
+
+
+def test_a_multi_label_task_can_start_with_no_model(headless_bundle, base, db, tmp_path):
+    served = shutil.copytree(headless_bundle, tmp_path / "served")
+    with queues.application(served, db) as client:
+        add(client, support.texts(60))
+        run("queue", "labels", "--db", db, "--multi-label")
+        queues.work_through(client, lambda text: sorted({TRUTH[text], "compte"}))
+    run("retrain", served, "--base", base, "--db", db, "--force", *QUICK)
+    assert read_bundle(served).manifest.task == "multi-label"

@@ -16,7 +16,7 @@ from affineur.types import Columns, Examples, duplicate_key
 from affineur_export.checkpoint.history import read_record
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier
 from affineur_export.export import Options, export
-from affineur_export.training import fitting
+from affineur_export.training import fitting, steps
 from affineur_export.training.train import hold_out, train
 from tests import support
 
@@ -109,7 +109,7 @@ def test_long_texts_train_in_small_passes_and_the_heap_is_trimmed(base, tmp_path
         return inputs
 
     monkeypatch.setattr(Checkpoint, "pad", pad)
-    monkeypatch.setattr(fitting, "trim_heap", lambda: trims.append(len(padded_tokens)))
+    monkeypatch.setattr(steps, "trim_heap", lambda: trims.append(len(padded_tokens)))
     rows = [(f"{text} " * 12, label) for text, label in support.tickets()[:40]]
     train(examples(rows), str(base), tmp_path / "out", epochs=1)
     assert 512 < max(padded_tokens) <= (4096 if torch.cuda.is_available() else 1024)

@@ -35,7 +35,7 @@ def with_prior(features, predicted, labels=6):
 
 def test_the_learner_is_a_logistic_regression(features):
     padded = np.column_stack([features.values, np.full(600, learner.BIAS)])
-    reference = LogisticRegression(C=learner.INVERSE_PENALTY, fit_intercept=False, tol=1e-8)
+    reference = LogisticRegression(alpha=1 / learner.INVERSE_PENALTY, fit_intercept=False, tol=1e-8)
     expected = reference.fit(padded[:100], TOPICS[:100]).predict_proba(padded)
     for previous in (None, refit(features[:90], TOPICS[:90], SIX), refit(features[:90], TOPICS[:90] % 2, task(2))):
         fitted = refit(features[:100], TOPICS[:100], SIX, previous)
@@ -44,7 +44,7 @@ def test_the_learner_is_a_logistic_regression(features):
 
 def test_a_multi_label_learner_is_a_regression_for_each_label(features):
     padded = np.column_stack([features.values, np.full(600, learner.BIAS)])
-    reference = LogisticRegression(C=learner.MULTI_LABEL_INVERSE_PENALTY, fit_intercept=False, tol=1e-8)
+    reference = LogisticRegression(alpha=1 / learner.MULTI_LABEL_INVERSE_PENALTY, fit_intercept=False, tol=1e-8)
     expected = [reference.fit(padded[:100], column[:100]).predict_proba(padded)[:, 1] for column in FLAGS.T]
     fitted = refit(features[:100], FLAGS[:100], task(3, MultiLabel))
     np.testing.assert_allclose(fitted.probabilities(features).T, expected, atol=0.01)

@@ -3,12 +3,10 @@ import shutil
 from typer.testing import CliRunner
 
 from affineur.cli import app
-from affineur.files import read_examples
 from tests import queues
 
 
-def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, checkpoint, tmp_path, monkeypatch):
-    shutil.copytree(checkpoint, tmp_path / "demo" / "checkpoint")
+def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, tmp_path, monkeypatch):
     copy = shutil.copytree(bundle, tmp_path / "demo" / "bundle")
     started = []
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
@@ -21,4 +19,4 @@ def test_the_demo_fills_a_queue_of_its_own_and_prints_the_pages_address(bundle, 
     assert not (tmp_path / "affineur" / "queue.db").exists()
     with queues.application(copy, settings.db) as client:
         assert len(queues.lease(client)) == 10
-        assert queues.stats(client)["pending"] == len(read_examples(checkpoint / "held_out.jsonl").texts)
+        assert queues.stats(client)["pending"] == 201

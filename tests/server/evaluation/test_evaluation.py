@@ -72,7 +72,7 @@ def test_training_rows_are_counted_apart_and_never_calibrate(classifier, checkpo
     evaluation = assess(outcomes(classifier, both), SETTINGS)
     assert evaluation.training_rows == len(learnt.texts)
     assert evaluation.accuracy_unseen == assess(outcomes(classifier, examples), SETTINGS).accuracy
-    with pytest.raises(InputError, match="did not train the model, and there are 0"):
+    with pytest.raises(InputError, match="not chosen by a queue, and there are 0"):
         recalibrate(classifier, learnt)
 
 

@@ -56,7 +56,7 @@ class SQLite(Dialect):
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
-        connection = sqlite3.connect(uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(uri, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         if not self._read_only:
             _use_write_ahead_log(connection)
             for setting in WRITER_SETTINGS:

@@ -107,6 +107,7 @@ def answer_until_one_teaches(page, truths):
         id_ = shown(page)
         audit = page.text_content("#badge") == "Random check"
         page.keyboard.type(f"{truths[id_]}\n")
+        expect(page.locator("#ticket-id")).not_to_have_text(id_)
 
 
 def test_the_text_on_screen_keeps_its_queue_when_the_model_changes(bundle, multi_label_bundle, visit, tmp_path):
