@@ -36,9 +36,8 @@ class Student(nn.Module):  # type: ignore[misc]
 
     def __init__(self, data: DistillationSet, word_embeddings: Floats) -> None:
         super().__init__()
-        normalised = nn.functional.layer_norm(torch.from_numpy(word_embeddings), word_embeddings.shape[1:])
-        sampled_ids = data.batch.tokens[::20, 0]
-        self.word_embeddings = normalised.sub_(normalised[sampled_ids].mean(0))  # in place: it is a large table
+        self.word_embeddings = word_embeddings
+        self.mean_word = _normalised(word_embeddings[data.batch.tokens[::20, 0]]).mean(0)
         self.projection = nn.Linear(word_embeddings.shape[1], WORD_SIZE)
         self.convolution = nn.Linear(3 * WORD_SIZE, WIDTH)
         self.dense = nn.Linear(2 * WIDTH, WIDTH)
@@ -78,10 +77,14 @@ class Student(nn.Module):  # type: ignore[misc]
         graph.output("novelty", graph.op("Squeeze", novelty, [1]), "B")
         graph.save(file)
 
+    def _project(self, embeddings: Floats) -> Any:
+        """[words, the encoder's width] -> [words, WORD_SIZE]"""
+        return self.projection(_normalised(embeddings) - self.mean_word)
+
     def _features(self, batch: Batch) -> Any:
         """Return the maximum, then the mean, of each text's trigram vectors: [B, 2 WIDTH]."""
         distinct_ids, words = np.unique(batch.tokens[:, 0], return_inverse=True)
-        projected = self.projection(self.word_embeddings[_lengthened(distinct_ids)])
+        projected = self._project(self.word_embeddings[_lengthened(distinct_ids)])
         neighbours = np.stack([np.roll(words, 1), words, np.roll(words, -1)], 1)  # [T, 3]
         windows = nn.functional.embedding(torch.from_numpy(_lengthened(neighbours)), projected).flatten(1)
         trigrams = self.convolution(windows).relu()
@@ -92,7 +95,8 @@ class Student(nn.Module):  # type: ignore[misc]
 
     def _write_features(self, graph: Graph) -> str:
         """tokens [T, 3] -> [B, 2 WIDTH]. Every text ends and starts with the same tokens, so none sees another."""
-        projected = self.projection(self.word_embeddings).detach().numpy().astype(np.float16)
+        parts = np.array_split(self.word_embeddings, 32)  # a copy of the whole table can take hundreds of megabytes
+        projected = np.vstack([self._project(part).detach().half().numpy() for part in parts])
         words = blocks.look_up(graph, projected, blocks.TOKEN_ID)
         previous = _rotated(graph, words, -1)
         following = _rotated(graph, words, 1)
@@ -124,6 +128,10 @@ def distill(data: DistillationSet, word_embeddings: Floats) -> Student:
     student.eval()
     student.align_logits(data)
     return student
+
+
+def _normalised(embeddings: Floats) -> Any:
+    return nn.functional.layer_norm(torch.from_numpy(embeddings), embeddings.shape[1:])
 
 
 def _steps(lengths: Ints) -> list[Ints]:

@@ -110,7 +110,7 @@ def test_long_texts_train_in_small_passes_and_the_heap_is_trimmed(base, tmp_path
 
     monkeypatch.setattr(Checkpoint, "pad", pad)
     monkeypatch.setattr(steps, "trim_heap", lambda: trims.append(len(padded_tokens)))
-    rows = [(f"{text} " * 12, label) for text, label in support.tickets()[:40]]
+    rows = [(f"{text} " * 12, label) for text, label in support.tickets()[:80]]
     train(examples(rows), str(base), tmp_path / "out", epochs=1)
     assert 512 < max(padded_tokens) <= (4096 if torch.cuda.is_available() else 1024)
     assert trims
