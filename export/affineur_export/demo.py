@@ -17,7 +17,6 @@ from affineur.text.cleaning import RULES_VERSION
 from affineur.types import Examples
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-EPOCHS = 2  # each label has many tickets, and a first try should be quick
 UNSEEN_ONE_IN = 7
 SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
@@ -51,6 +50,6 @@ def _build(folder: Path) -> Path:
     from affineur_export.build.run import build
 
     learnt, _ = sample_tickets()
-    built = build(learnt, folder, recipe=Recipe(base=BASE, epochs=EPOCHS), gpu=False)
+    built = build(learnt, folder, recipe=Recipe(base=BASE), gpu=False)
     note(f"{summarise(built.bundle)}\n\n{built.summary}")
     return built.bundle.path
