@@ -26,7 +26,7 @@ class Summary:
         texts: How many of them are on topic.
         correct: How many of those got the right answer.
         cross_validated: Whether the folds' models answered, and not the bundle's own.
-        automated: For each target error, the share of the texts that need no review.
+        automated: For each target error, the share of the texts that need no review. Folds have no student.
         texts_per_second: The bundle's speed on this machine's CPU.
         threads: The threads that it ran on.
         mended_by_doubling: The share of the mistakes that twice as many labels may mend.
