@@ -28,6 +28,7 @@ _LINE_MARK = any_of(r"(?:au.dessus|en.dessous) de cette ligne", r"(?:above|below
 _WRITING = any_of(r"repon\w+", r"ecri\w+", "reply", "respond", "write", "type")
 
 _WROTE = re.compile(r"(?<!')(?<!vous )(?<!nous )\b(?:(?:a|avez) ecrit|wrote|writes)\b")
+_LAST_WORDS = re.compile(r"(?:a|a ecrit|(?:(?:a )?ecrit ?|wrote)?:)")  # of an attribution, wrapped onto their own line
 _DATED = re.compile(r"[-_ ]*+(?:(?:le|on|am|el|il|op|em|dans|in|en date)\b.{0,30}\d|\d{1,4}[-/.]\d\d?[-/.]\d)")
 _ADDRESS = re.compile(r"@[\w.-]++ ?> ?:?$")
 _TIME = re.compile(r"\d[:h.]\d\d")
@@ -166,12 +167,15 @@ def _attribution_length(lines: list[str], start: int, key: str) -> int:
     dated = bool(_DATED.match(key))
     if dated and _RUN_ON_ATTRIBUTION.search(key):
         return 1
-    for end in range(start + 1, min(start + (_MAX_WRAPPED if dated else 1), len(lines)) + 1):
+    last_end = min(start + (_MAX_WRAPPED if dated else 1), len(lines))
+    for end in range(start + 1, last_end + 1):
         if end > start + 1:
             following = _key(lines[end - 1].lstrip(">"))
             if not following or _DATED.match(following) or key.endswith(("?", "!")):
                 break
             key += " " + following
+        if end < last_end and _LAST_WORDS.fullmatch(_key(lines[end])):
+            continue
         if key.endswith((":", "wrote", "ecrit", ">", "--")) and _is_attribution(key, lines[end : end + 2], dated=dated):
             return end - start
     return 0

@@ -199,3 +199,14 @@ def test_html_gives_its_request(html):
 def test_html_keeps_cells_apart_and_what_only_looks_like_a_tag():
     html = "<table><tr><td>a &lt; b</td><td>b < c <3</td></tr><tr><td>écrivez à <lea@mail.example></td></tr></table>"
     assert clean(html) == "a < b b < c <3\nécrivez à <lea@mail.example>"
+
+
+@pytest.mark.parametrize(
+    "attribution", [ATTRIBUTION, "On Tue, May 5, 2026 at 10:02 AM Shop <help@shop.example> wrote:"]
+)
+def test_a_reply_under_a_quote_is_kept_wherever_its_attribution_wraps(attribution):
+    words = attribution.split()
+    for cut in range(4, len(words)):
+        wrapped = f"{' '.join(words[:cut])}\n{' '.join(words[cut:])}"
+        mail = f"{REQUEST}\n\n{wrapped}\n\n> {AGENT}\n\nRemboursez la commande 4821."
+        assert clean(mail) == f"{REQUEST}\n\nRemboursez la commande 4821.", wrapped
