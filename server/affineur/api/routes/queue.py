@@ -4,9 +4,11 @@ import itertools
 from typing import Any, Self
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
 
 from affineur.annotation.options import MAX_LEASE, MAX_METADATA
 from affineur.annotation.records import Answer, Item, Lease, Origin, PastAnswer, Renewal, Stats, storage_problem
@@ -86,9 +88,14 @@ class LeasesResponse(BaseModel):
 
 @router.post("/leases", responses=BODY_ERRORS | documented(429))
 @needs("annotate")
-def lease(request: Request, body: LeasesRequest) -> LeasesResponse:
+async def lease(request: Request, body: LeasesRequest) -> LeasesResponse:
     """Take the texts most worth labelling. Nobody else gets them until they expire."""
-    return LeasesResponse(items=queue_of(request).lease(body.annotator, body.k, body.top_k))
+    queue = await run_in_threadpool(queue_of, request)
+    leased = await run_in_threadpool(queue.lease, body.annotator, body.k, body.top_k)
+    if await request.is_disconnected():  # nobody would know of these leases, so they would last until they expire
+        await run_in_threadpool(queue.release, body.annotator, [each.id for each in leased])
+        raise ClientDisconnect
+    return LeasesResponse(items=leased)
 
 
 class ReleasesRequest(StrictRequest):

@@ -17,7 +17,7 @@ from affineur.api.middleware import large_bodies, large_responses
 from affineur.api.server import configure
 from affineur.serving.service import Service
 from affineur.serving.settings import Settings
-from tests import support
+from tests import queues, support
 
 VECTORS = {"texts": ["colis"] * 1000}  # an answer of 0.7 MB
 
@@ -136,3 +136,25 @@ def test_the_work_of_a_client_that_leaves_is_dropped(serve, path):
         call(client, f"POST {path}", padded(0)).close()
         support.until(lambda: work.cancelled() and not client.service.request_metrics.in_progress, 20)
         assert list(client.service.request_metrics.requests) == [(path, 499)]
+
+
+def test_texts_leased_to_a_client_that_has_left_go_back_to_the_pool(serve):
+    with serve() as client:
+        queues.add(client, support.texts(1))
+        queue = client.service.queue_worker.open()
+        asked = threading.Event()
+        has_left = threading.Event()
+
+        def slow_lease(*arguments, lease=queue.lease):
+            asked.set()
+            has_left.wait(60)
+            return lease(*arguments)
+
+        queue.lease = slow_lease
+        caller = call(client, "POST /v1/queue/leases", b'{"annotator": "ana"}')
+        assert asked.wait(60)
+        caller.shutdown(socket.SHUT_WR)
+        assert caller.recv(1) == b""  # the server has closed its side too
+        has_left.set()
+        support.until(lambda: not client.service.request_metrics.in_progress, 20)
+        assert [leased["id"] for leased in queues.lease(client, "bob")] == ["T-0"]
