@@ -1,5 +1,7 @@
 """Running and fine-tuning the encoder of a build."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +19,8 @@ from affineur_export.graph.encoder import Linear
 from affineur_export.training.steps import Descent, Trainable, encoder_learning_rate, mixed_precision
 
 HEAD_LEARNING_RATE = 1e-3
+MIN_TRAINED_LAYERS = 6
+_LAYER_NUMBER = re.compile(r"\.(\d+)\.")  # in the name of a weight
 
 
 def encode(encoder: Checkpoint, texts: Sequence[TokenisedText], description: str = "Checking") -> dict[str, Floats]:
@@ -35,9 +39,17 @@ def encode(encoder: Checkpoint, texts: Sequence[TokenisedText], description: str
 
 
 def trainable_weights(encoder: Checkpoint) -> list[Any]:
-    """Return all the weights but the word embeddings: most of a vocabulary never occurs in a task's texts."""
-    encoder.model.get_input_embeddings().requires_grad_(False)
-    return [weight for weight in encoder.model.parameters() if weight.requires_grad]
+    """Freeze all but the upper half of the layers, or the upper six if that is more. Return those layers' weights.
+
+    With few labels, the lower layers gain nothing from training, and their gradients take a third of its time.
+    """
+    encoder.model.requires_grad_(False)
+    by_layer = defaultdict(list)
+    for name, weight in encoder.model.named_parameters():
+        if number := _LAYER_NUMBER.search(name):
+            by_layer[int(number[1])].append(weight)
+    trained = sorted(by_layer)[-max(MIN_TRAINED_LAYERS, len(by_layer) // 2) :]
+    return [weight.requires_grad_() for layer in trained for weight in by_layer[layer]]
 
 
 def fine_tune(
