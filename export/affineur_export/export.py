@@ -134,12 +134,12 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
                 return cross_validated_calibration(classifier, folds, data.held_out, settings, fitting.unseen)
             return calibration_for(classifier, data.held_out, settings)
 
-        def novelty_threshold(bundle: Bundle) -> float | None:
+        def calibrate_draft(bundle: Bundle) -> Calibration:
             with open_classifier(_with_fields(bundle, as_served)) as classifier:
-                return calibrate(classifier).novelty_threshold
+                return calibrate(classifier)
 
         # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
-        trials, reference = _build(source, checkpoint, draft, fitting, options, decisions, novelty_threshold)
+        trials, reference = _build(source, checkpoint, draft, fitting, options, decisions, calibrate_draft)
         bundle = _with_fields(draft, as_served)
         calibration_source = _calibration_source(data, options)
         for trial in trials:
@@ -165,7 +165,7 @@ def _build(
     data: FittingData,
     options: Options,
     decisions: list[str],
-    novelty_threshold: Callable[[Bundle], float | None],
+    calibrate: Callable[[Bundle], Calibration],
 ) -> tuple[list[Trial], Reference]:
     """Write and check the graphs: the model, then the novelty score and the student, which the variants share.
 
@@ -196,7 +196,7 @@ def _build(
             decisions,
             rarity=rarity,
             unseen=len(parity.reference.truth) + len(data.unseen),
-            novelty_threshold=novelty_threshold,
+            calibrate=calibrate,
             dressed=data.cleaned,
             tokens=options.distillation_tokens,
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from affineur.bundle import Bundle, Exit
+from affineur.bundle import Bundle, Calibration, Exit
 from affineur.console import plural
 from affineur.engine.cpu import CpuGraph
 from affineur.types import Floats, Text
@@ -31,7 +31,7 @@ def add_student(
     *,
     rarity: Rarity | None,
     unseen: int,
-    novelty_threshold: Callable[[Bundle], float | None],
+    calibrate: Callable[[Bundle], Calibration],
     dressed: bool,
     tokens: int,
 ) -> list[Trial]:
@@ -39,8 +39,8 @@ def add_student(
 
     It learns from the first variant, and is certified against each. Return the trials with their student, where they
     can have one, and with their logits at adaptive depth. Why it was kept or not is appended to `decisions`. `rarity`
-    is part of the bundle's novelty score, and `novelty_threshold` calibrates that score. With `dressed`, the student
-    also learns to ignore the dressing of e-mails. It learns from this many `tokens` at most.
+    is part of the bundle's novelty score, and `calibrate` fits the calibration of a bundle that has no student yet.
+    With `dressed`, the student also learns to ignore the dressing of e-mails. It learns from `tokens` at most.
     """
     trial, *others = trials
     bundle = trial.bundle
@@ -48,8 +48,8 @@ def add_student(
     if obstacle := _obstacle(bundle, len(texts), full_logits):
         decisions.append(f"No early exits: {obstacle}.")
         return trials
-    threshold = novelty_threshold(bundle)
-    if threshold is None:
+    calibration = calibrate(bundle)
+    if calibration.novelty_threshold is None:
         decisions.append("No early exits: the student learns what to flag from the calibration, and there is none.")
         return trials
     assert rarity is not None  # the novelty score takes fewer texts than the student
@@ -60,7 +60,8 @@ def add_student(
             classifier, texts, extra_words=extra_words, rarity=rarity, dressed=dressed, tokens=tokens
         )
         word_embeddings = checkpoint.model.get_input_embeddings().weight.detach().cpu().numpy()
-        distill(data, word_embeddings).write(file, rarity)
+        (temperature,) = calibration.temperatures[trial.variant.stages[-1].id]
+        distill(data, word_embeddings, temperature).write(file, rarity)
         batch = classifier.model.tokenizer.encode(parity.texts[:unseen]).batch
         served = in_batches(classifier, batch, CpuGraph(file).run, "Checking the student")
         full = classifier.score(parity.texts[:unseen])
@@ -70,7 +71,7 @@ def add_student(
             student=served["logits"],
             novelty=served["novelty"],
             full=full_logits,
-            unfamiliar=full.novelty > threshold,
+            unfamiliar=full.novelty > calibration.novelty_threshold,
             lengths=batch.lengths,
             layers=classifier.model.layers,
         )

@@ -21,7 +21,7 @@ WORD_SIZE = 128
 WIDTH = 256
 EPOCHS = 10
 TOKENS_PER_STEP = 2048
-TEMPERATURE = 2.0  # softens the targets: the runners-up show which texts are hard (Hinton et al., 2015)
+SOFTENING = 2.0  # of the targets: the runners-up show which texts are hard (Hinton et al., 2015)
 NOVELTY_LOSS_WEIGHT = 0.03
 LEARNING_RATE = 3e-3
 SIZE_MULTIPLE = 128
@@ -106,12 +106,17 @@ class Student(nn.Module):  # type: ignore[misc]
         return graph.op("Concat", maxima, blocks.mean_tokens(graph, trigrams), axis=1)
 
 
-def distill(data: DistillationSet, word_embeddings: Floats) -> Student:
-    """Return a student that is fitted to the full model's probabilities and novelty."""
+def distill(data: DistillationSet, word_embeddings: Floats, calibrated_temperature: float = 1) -> Student:
+    """Return a student that is fitted to the full model's probabilities and novelty.
+
+    An overconfident model's targets are softened further, by its `calibrated_temperature`. Otherwise all its sure
+    answers would look alike, and the student would not learn which of them pass the review threshold.
+    """
+    temperature = SOFTENING * max(1, calibrated_temperature)
     torch.manual_seed(0)
     student = Student(data, word_embeddings)
     steps = _steps(data.batch.lengths)
-    probabilities = (torch.from_numpy(data.logits) / TEMPERATURE).softmax(1)
+    probabilities = (torch.from_numpy(data.logits) / temperature).softmax(1)
     true_novelty = torch.from_numpy(data.encoder_novelty)
     optimiser = torch.optim.AdamW(student.parameters(), LEARNING_RATE, weight_decay=0.1, fused=True)
     schedule = warm_up_then_decay(optimiser, len(steps))
@@ -119,7 +124,7 @@ def distill(data: DistillationSet, word_embeddings: Floats) -> Student:
         for rows in progress.track(steps, description="Distilling the student"):
             with mixed_precision(probabilities.device):
                 logits, novelty = student(data.batch.select(rows))
-            label_loss = nn.functional.cross_entropy(logits / TEMPERATURE, probabilities[rows])
+            label_loss = nn.functional.cross_entropy(logits / temperature, probabilities[rows])
             novelty_loss = nn.functional.smooth_l1_loss(novelty, true_novelty[rows])
             (label_loss + NOVELTY_LOSS_WEIGHT * novelty_loss).backward()
             optimiser.step()

@@ -1,5 +1,7 @@
 """The student's ONNX graph and its PyTorch model are the same function."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -30,6 +32,26 @@ def test_the_graph_computes_what_the_student_learnt(classifier, tmp_path):
     line = student.novelty_from_logit
     from_logit = logits.numpy().max(1) * line.weight[0] + line.bias
     np.testing.assert_allclose(served["novelty"], (novelty.numpy() + rarity.of(data.batch) + from_logit) / 2, atol=0.05)
+
+
+def test_the_student_of_an_overconfident_model_tells_its_sure_answers_apart(classifier):
+    _, data = small_set(classifier, dressed=False)
+    embeddings = np.random.default_rng(0).normal(size=(VOCABULARY, 64)).astype(np.float32)
+    surest = data.batch.lengths > np.median(data.batch.lengths)
+    logits = np.zeros_like(data.logits)
+    logits[:, 0] = np.where(surest, 60, 20)
+    logits[::3] = 10 * np.random.default_rng(0).normal(
+        size=logits[::3].shape
+    )  # hard texts, which take most of the loss
+
+    def learnt_difference(temperature):
+        student = distill(replace(data, logits=logits), embeddings, temperature)
+        learnt = student(data.batch)[0].detach().numpy()
+        leads = learnt[:, 0] - learnt[:, 1]
+        return leads[surest].mean() - leads[~surest].mean()
+
+    assert learnt_difference(10) > 10  # of 40
+    assert learnt_difference(1) < 5
 
 
 def test_a_dressed_copy_gets_the_answer_of_its_bare_text(classifier):
