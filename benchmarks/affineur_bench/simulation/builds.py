@@ -31,6 +31,7 @@ class Outcome:
     accuracy: float
     automated: float
     automated_and_wrong: float
+    automated_at_full_depth: float
     seconds: float
 
     @property
@@ -41,7 +42,7 @@ class Outcome:
     def __str__(self) -> str:
         return (
             f"accuracy {self.accuracy:.1%}, automated {self.automated:.1%}, of which {self.error:.1%} are wrong; "
-            f"built in {self.seconds:.0f} s"
+            f"{self.automated_at_full_depth:.1%} automated at full depth; built in {self.seconds:.0f} s"
         )
 
 
@@ -90,9 +91,10 @@ def _picks(dataset: datasets.Dataset, labels: int, seed: int) -> Ints:
 def _judge(bundle: Bundle, held: Examples, seconds: float) -> Outcome:
     with Classifier(bundle, guard_share=0) as classifier:
         results = classifier.classify(held.texts)
+        at_full_depth = [not result.needs_review for result in classifier.classify(held.texts, depth="full")]
     right = np.array([(result.label,) == truth for result, truth in zip(results, held.labels, strict=True)])
     automated = np.array([not result.needs_review for result in results])
-    return Outcome(right.mean(), automated.mean(), (automated & ~right).mean(), seconds)
+    return Outcome(right.mean(), automated.mean(), (automated & ~right).mean(), float(np.mean(at_full_depth)), seconds)
 
 
 if __name__ == "__main__":

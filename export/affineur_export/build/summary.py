@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 from affineur.bundle import Bundle
 from affineur.classifier import Classifier
@@ -26,7 +27,7 @@ class Summary:
         texts: How many of them are on topic.
         correct: How many of those got the right answer.
         cross_validated: Whether the folds' models answered, and not the bundle's own.
-        automated: For each target error, the share of the texts that need no review. Folds have no student.
+        automated: For each target error, the share of the texts that need no review.
         texts_per_second: The bundle's speed on this machine's CPU.
         threads: The threads that it ran on.
         mended_by_doubling: The share of the mistakes that twice as many labels may mend.
@@ -65,12 +66,14 @@ def measure(bundle: Bundle, held_out: Examples, traffic: list[Text], curve: Lear
         settings = ReviewSettings.of(classifier.calibration)
         if folds := CrossValidation.read(bundle.path):
             scores, truth = folds.scores(variant), folds.truth
+            calibration_with = partial(folds.calibration, task, variant)
         else:
             scores = score_at_both_depths(classifier, held_out.texts)
             truth = task.encode(held_out.labels, settings.none_label)
+            calibration_with = partial(calibrate, task, variant, scores, truth)
         automated = {}
         for target in sorted({*TARGET_ERRORS, settings.target_error}):
-            calibration = calibrate(task, variant, scores, truth, replace(settings, target_error=target))
+            calibration = calibration_with(replace(settings, target_error=target))
             automated[target] = 1 - calibration.profiles["adaptive"].review_rate
         return Summary(
             texts=int(on_topic(truth).sum()),

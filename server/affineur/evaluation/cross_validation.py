@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from affineur.bundle import CROSS_VALIDATION, Calibration, Variant
+from affineur.bundle import CROSS_VALIDATION, Calibration, Profile, Variant
 from affineur.bundle.digests import TextSet
 from affineur.classifier import Classifier
 from affineur.engine.scores import Scores
@@ -78,7 +78,7 @@ class CrossValidation:
         """Give the student the temperature that brings it closest to the full model, and its depth a threshold.
 
         That threshold rises until the answers that it automates are no likelier to be wrong than those of full depth,
-        by the full model's calibrated probabilities.
+        by the full model's calibrated probabilities. The depth's expected share of automated texts follows.
         """
         student, last = variant.answering_stages
         temperature = fitted.temperatures[last][0]
@@ -86,13 +86,27 @@ class CrossValidation:
         own_temperature = match_temperature(self.adaptive[self.early], full[self.early])
         adaptive = task.probabilities(self.adaptive, np.where(self.early, own_temperature, temperature)[:, None])
         review = fitted.review["full"]
+        profile = fitted.profiles["full"]
         automated = ~review.flags(task.margins(full))
         if review.threshold is not None and automated.any():
             risks = 1 - task.likelihoods(full, task.decide(self.adaptive).astype(np.int64))
             allowed = float(1 - full[automated].max(1).mean())
             review = Review(max(review.threshold, threshold_for_risk(task.margins(adaptive), risks, allowed)))
-        temperatures = fitted.temperatures | {student: [own_temperature]}
-        return fitted.model_copy(update={"temperatures": temperatures, "review": fitted.review | {"adaptive": review}})
+            still_automated = ~review.flags(task.margins(adaptive))
+            profile = _automating(profile, still_automated.sum() / automated.sum())
+        changes = {
+            "temperatures": fitted.temperatures | {student: [own_temperature]},
+            "review": fitted.review | {"adaptive": review},
+            "profiles": fitted.profiles | {"adaptive": profile},
+        }
+        return fitted.model_copy(update=changes)
+
+
+def _automating(profile: Profile, factor: float) -> Profile:
+    """Return the profile with `factor` times as many answers that need no review."""
+    total = sum(profile.review)
+    unflagged = min(total, round(factor * profile.review[0]))
+    return profile.model_copy(update={"review": [unflagged, total - unflagged]})
 
 
 def cross_validated_calibration(

@@ -1,6 +1,7 @@
 """A student beside folds that had none, on made-up logits whose true probabilities are known."""
 
 import numpy as np
+import pytest
 
 from affineur.bundle import Exit, Stage, Variant
 from affineur.evaluation.calibration import ReviewSettings, uncalibrated
@@ -22,6 +23,11 @@ def draw(rows, rng):
     return CrossValidation(full, np.zeros(rows), truth, early, np.where(early[:, None], student, full), full)
 
 
+def adaptive_margins(traffic, calibration):
+    temperatures = np.where(traffic.early, *(calibration.temperatures[stage] for stage in ("student", "last")))
+    return TASK.margins(softmax(traffic.adaptive / temperatures[:, None]))
+
+
 def test_the_promise_holds_at_adaptive_depth_as_often_as_it_claims():
     rng = np.random.default_rng(0)
     traffic = draw(50_000, rng)
@@ -29,9 +35,15 @@ def test_the_promise_holds_at_adaptive_depth_as_often_as_it_claims():
     errors = []
     for _ in range(40):
         calibration = draw(1500, rng).calibration(TASK, VARIANT, ReviewSettings(0.05))
-        temperatures = np.where(traffic.early, *(calibration.temperatures[stage] for stage in ("student", "last")))
-        margins = TASK.margins(softmax(traffic.adaptive / temperatures[:, None]))
-        automated = ~calibration.review["adaptive"].flags(margins)
+        automated = ~calibration.review["adaptive"].flags(adaptive_margins(traffic, calibration))
         assert automated.mean() > 0.1
         errors.append(wrong[automated].mean())
     assert np.mean(np.array(errors) > 0.05) <= 0.1
+
+
+def test_the_expected_share_of_reviews_counts_what_the_student_costs():
+    traffic = draw(20_000, np.random.default_rng(0))
+    calibration = traffic.calibration(TASK, VARIANT, ReviewSettings(0.05))
+    flagged = calibration.review["adaptive"].flags(adaptive_margins(traffic, calibration)).mean()
+    assert calibration.profiles["adaptive"].review_rate == pytest.approx(flagged, abs=0.001)
+    assert calibration.profiles["full"].review_rate < flagged - 0.05
