@@ -17,6 +17,7 @@ from affineur.text.cleaning import RULES_VERSION
 from affineur.types import Examples
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+UPPER_LAYERS = 6  # on these tickets, training all twelve gains nothing and takes two more minutes
 UNSEEN_ONE_IN = 7
 SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
@@ -27,7 +28,7 @@ def demo_bundle() -> Path:
     Only building imports PyTorch, so later runs start at once.
     """
     recipe = hashlib.sha256(
-        f"{BASE} {FORMAT} {RULES_VERSION} {UNSEEN_ONE_IN}".encode() + SAMPLE_TICKETS.read_bytes()
+        f"{BASE} {UPPER_LAYERS} {FORMAT} {RULES_VERSION} {UNSEEN_ONE_IN}".encode() + SAMPLE_TICKETS.read_bytes()
     ).hexdigest()[:8]
     folder = user_cache_path("affineur") / f"demo-{recipe}" / "bundle"
     try:
@@ -50,6 +51,6 @@ def _build(folder: Path) -> Path:
     from affineur_export.build.run import build
 
     learnt, _ = sample_tickets()
-    built = build(learnt, folder, recipe=Recipe(base=BASE), gpu=False)
+    built = build(learnt, folder, recipe=Recipe(base=BASE, upper_layers=UPPER_LAYERS), gpu=False)
     note(f"{summarise(built.bundle)}\n\n{built.summary}")
     return built.bundle.path

@@ -12,7 +12,7 @@ from affineur.console import note, plural, progress_bar
 from affineur.evaluation.cross_validation import CrossValidation
 from affineur.tasks import on_topic
 from affineur.types import Examples, Floats, Text
-from affineur_export.build.encoder import trainable_weights
+from affineur_export.build.encoder import freeze, trainable_weights
 from affineur_export.build.folds import NOVELTY_FOLDS, Fold, split
 from affineur_export.build.judging import left_out_logits, left_out_novelty
 from affineur_export.build.learner import Heads, Learner
@@ -54,6 +54,7 @@ def train_blend(examples: Examples, unlabelled: list[Text], out: Path, recipe: R
     with replacing_folder(out, checkpoint_files) as folder:
         torch.manual_seed(recipe.seed)
         encoder = load_encoder(recipe.base)
+        freeze(encoder, recipe.upper_layers)
         note(
             f"Training on {plural(len(examples.texts), 'row')} with {plural(len(task.labels), 'label')}, and on "
             f"{plural(len(read), 'unlabelled text')}. Device: {encoder.device}."

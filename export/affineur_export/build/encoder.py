@@ -1,7 +1,6 @@
 """Running and fine-tuning the encoder of a build."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,7 +18,6 @@ from affineur_export.graph.encoder import Linear
 from affineur_export.training.steps import Descent, Trainable, encoder_learning_rate, mixed_precision
 
 HEAD_LEARNING_RATE = 1e-3
-MIN_TRAINED_LAYERS = 6
 _LAYER_NUMBER = re.compile(r"\.(\d+)\.")  # in the name of a weight
 
 
@@ -38,18 +36,19 @@ def encode(encoder: Checkpoint, texts: Sequence[TokenisedText], description: str
     return {"vectors": vectors, "pooled": pooled}
 
 
-def trainable_weights(encoder: Checkpoint) -> list[Any]:
-    """Freeze all but the upper half of the layers, or the upper six if that is more. Return those layers' weights.
+def freeze(encoder: Checkpoint, upper_layers: int | None) -> None:
+    """Keep the word embeddings from training, as most never occur in a task's texts, or all but the `upper_layers`."""
+    encoder.model.get_input_embeddings().requires_grad_(False)
+    if upper_layers:
+        lowest = encoder.config.num_hidden_layers - upper_layers
+        for name, weight in encoder.model.named_parameters():
+            number = _LAYER_NUMBER.search(name)
+            weight.requires_grad_(number is not None and int(number[1]) >= lowest)
 
-    With few labels, the lower layers gain nothing from training, and their gradients take a third of its time.
-    """
-    encoder.model.requires_grad_(False)
-    by_layer = defaultdict(list)
-    for name, weight in encoder.model.named_parameters():
-        if number := _LAYER_NUMBER.search(name):
-            by_layer[int(number[1])].append(weight)
-    trained = sorted(by_layer)[-max(MIN_TRAINED_LAYERS, len(by_layer) // 2) :]
-    return [weight.requires_grad_() for layer in trained for weight in by_layer[layer]]
+
+def trainable_weights(encoder: Checkpoint) -> list[Any]:
+    """Return the weights that are not frozen."""
+    return [weight for weight in encoder.model.parameters() if weight.requires_grad]
 
 
 def fine_tune(

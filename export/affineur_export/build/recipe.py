@@ -19,6 +19,7 @@ class Recipe:
         clean: Whether to learn from cleaned texts, and to ignore the dressing that cleaning misses.
         windows: How many windows a long text is read through, at most. By default 4, or 1 in a multi-label task.
         seed: Fixes the folds and the order of the rows.
+        upper_layers: How many of the encoder's layers to train, from the top. By default, all of them.
     """
 
     base: str = DEFAULT_BASE
@@ -29,6 +30,7 @@ class Recipe:
     clean: bool = True
     windows: int | None = None
     seed: int = 0
+    upper_layers: int | None = None
 
     @property
     def cleaning(self) -> int:

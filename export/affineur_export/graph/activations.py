@@ -59,7 +59,7 @@ def observe(checkpoint: Checkpoint, encoder: EncoderWeights, texts: Sequence[Tex
         checkpoint.model(**inputs)
     for hook in hooks:
         hook.remove()
-    return {matmul: _merged(activations) for matmul, activations in parts.items()}
+    return {matmul: _merged(parts.pop(matmul)) for matmul in list(parts)}  # or every sample would be held twice
 
 
 def _observed_texts(checkpoint: Checkpoint, texts: Sequence[Text]) -> list[TokenisedText]:

@@ -4,16 +4,17 @@ import re
 
 import pytest
 
-from affineur_export.build.encoder import trainable_weights
+from affineur_export.build.encoder import freeze, trainable_weights
 from affineur_export.checkpoint.loading import load_encoder
 from tests import support
 
 
 @pytest.mark.parametrize("family", ["camembert", "distilbert", "deberta-v2"])
-@pytest.mark.parametrize(("layers", "trained"), [(2, range(2)), (8, range(2, 8)), (14, range(7, 14))])
-def test_the_upper_half_of_the_layers_is_trained_and_at_least_six(family, layers, trained, tmp_path):
-    encoder = load_encoder(str(support.save_random_model(tmp_path, family, head=False, num_hidden_layers=layers)))
-    weights = trainable_weights(encoder)
+@pytest.mark.parametrize(("upper_layers", "trained"), [(None, {0, 1, 2}), (2, {1, 2}), (6, {0, 1, 2})])
+def test_the_upper_layers_are_trained_and_never_the_word_embeddings(family, upper_layers, trained, tmp_path):
+    encoder = load_encoder(str(support.save_random_model(tmp_path, family, head=False, num_hidden_layers=3)))
+    freeze(encoder, upper_layers)
     names = [name for name, weight in encoder.model.named_parameters() if weight.requires_grad]
-    assert len(names) == len(weights)
-    assert {int(re.search(r"layer\.(\d+)", name)[1]) for name in names} == set(trained)
+    assert len(names) == len(trainable_weights(encoder))
+    assert set(map(int, re.findall(r"layer\.(\d+)", " ".join(names)))) == trained
+    assert not any("word_embeddings" in name for name in names)
