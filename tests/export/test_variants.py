@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from affineur import Classifier
 from affineur.bundle import read_bundle
+from affineur.engine.cpu import session_options
 from affineur.engine.guard import DISAGREEMENT_BUDGET
 from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.held_out import read_labelled
@@ -70,6 +72,15 @@ def test_the_two_forms_differ_in_attention_alone_and_no_gemm_has_a_bias(plain_bu
     assert {value.name for value in gpu.input} == {value.name for value in cpu.input}
     assert {node.op_type for node in gpu.node} - {node.op_type for node in cpu.node} == {"PackedMultiHeadAttention"}
     assert {len(node.input) for node in gpu.node if node.op_type == "Gemm"} == {2}
+
+
+def test_the_cpu_form_does_not_convert_the_whole_table_of_embeddings(plain_bundle, tmp_path):
+    options = session_options(1)
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(plain_bundle / half.CPU_FILE, options)
+    graph = onnx.load(tmp_path / "optimised.onnx", load_external_data=False).graph
+    (table,) = (each.name for each in graph.initializer if each.dims[:1] == [len(support.tiny_tokenizer())])
+    assert [node.op_type for node in graph.node if table in node.input] == ["Gather"]
 
 
 @pytest.mark.parametrize("factor", [0, np.inf])

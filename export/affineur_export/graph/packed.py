@@ -66,13 +66,16 @@ def embed(graph: Graph, encoder: EncoderWeights, precision: Precision) -> str:
     total = graph.op("Add", words, look_up(graph, positions, POSITION))
     if encoder.types is not None:
         total = graph.op("Add", total, look_up(graph, encoder.types, TOKEN_TYPE))
-    return normalise(graph, total, encoder.norm)
+    return normalise(graph, graph.cast(total, graph.floats), encoder.norm)
 
 
 def look_up(graph: Graph, embeddings: Floats | Ints, column: int) -> str:
-    """Each token's id, position or type, as `column` says -> its row of the embeddings: [T, width]."""
+    """Each token's id, position or type, as `column` says -> its row of the embeddings: [T, width] in fp32.
+
+    If the rows stayed in fp16, ONNX Runtime on a CPU would convert the whole table at each run.
+    """
     indices = graph.op("Gather", graph.input("tokens", np.int64, "T", 3), column, axis=1)
-    return graph.cast(graph.op("Gather", embeddings, indices), graph.floats)
+    return graph.cast(graph.op("Gather", embeddings, indices), np.float32)
 
 
 def full_layer(graph: Graph, hidden: str, layer: Layer, int8: QuantisedLayer) -> str:
@@ -145,7 +148,7 @@ def head_linear(graph: Graph, rows: str, weights: Linear) -> str:
 def blend(graph: Graph, vectors: str, weights: BlendWeights) -> str:
     """[B, H] and tokens [T, 3] -> [B, classes], always in fp32: the encoder's logits, plus those of the n-grams."""
     from_encoder = head_linear(graph, vectors, weights.output)
-    by_token = graph.cast(look_up(graph, weights.token_logits, TOKEN_ID), np.float32)
+    by_token = look_up(graph, weights.token_logits, TOKEN_ID)
     from_ngrams = graph.op("Mul", mean_tokens(graph, by_token), graph.op("Sqrt", token_counts(graph)))
     return graph.op("Add", from_encoder, from_ngrams)
 
