@@ -6,7 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import PROBES, Bundle, Calibration, Manifest, Source, bundle_files, read_bundle, seal
+from affineur.bundle import (
+    PROBES,
+    Bundle,
+    Calibration,
+    Checks,
+    Manifest,
+    Provenance,
+    Source,
+    bundle_files,
+    read_bundle,
+    seal,
+)
+from affineur.bundle.digests import TextSet
 from affineur.bundle.replacing import replacing_folder
 from affineur.classifier import Classifier
 from affineur.console import plural
@@ -135,17 +147,17 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             return calibration_for(classifier, data.held_out, settings)
 
         def calibrate_draft(bundle: Bundle) -> Calibration:
-            with open_classifier(_with_fields(bundle, as_served)) as classifier:
+            with open_classifier(bundle.with_fields(**as_served)) as classifier:
                 return calibrate(classifier)
 
         # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
         trials, reference = _build(source, checkpoint, draft, fitting, options, decisions, calibrate_draft)
-        bundle = _with_fields(draft, as_served)
+        bundle = draft.with_fields(**as_served, provenance=_with_read_texts(draft.manifest.provenance, record, fitting))
         calibration_source = _calibration_source(data, options)
         for trial in trials:
             with open_classifier(bundle.with_only(trial.variant)) as classifier:
                 measured = trial.with_fields(
-                    checks=reference.compare(trial.outputs).model_copy(update={"decisions": decisions}),
+                    checks=_checks(trial, reference, decisions),
                     calibration=calibrate(classifier).model_copy(update={"source": calibration_source}),
                     probes=classifier.model.probe().tolist(),
                 )
@@ -154,8 +166,9 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
     return read_bundle(out)
 
 
-def _with_fields(bundle: Bundle, fields: dict[str, int]) -> Bundle:
-    return Bundle(bundle.path, bundle.manifest.model_copy(update=fields))
+def _with_read_texts(provenance: Provenance, record: TrainingRecord, data: FittingData) -> Provenance:
+    """Record the texts that must never certify a student. A checkpoint from elsewhere may have learnt all of them."""
+    return provenance.model_copy(update={"read": record.unlabelled if len(record.learnt) else TextSet.of(data.texts)})
 
 
 def _build(
@@ -188,6 +201,7 @@ def _build(
         )
         trials = [trial.with_fields(novelty=bundle.variant("cpu").novelty) for trial in trials]
     if options.exits and options.texts:
+        trials = [trial.with_fields(checks=_checks(trial, parity.reference, decisions)) for trial in trials]
         trials = add_student(
             trials,
             parity,
@@ -201,6 +215,12 @@ def _build(
             tokens=options.distillation_tokens,
         )
     return trials, parity.reference
+
+
+def _checks(trial: Trial, reference: Reference, decisions: list[str]) -> Checks:
+    """Compare a trial with the checkpoint. The checks that it already has are from before the student."""
+    found = {"decisions": list(decisions), "at_full_depth": trial.variant.checks}
+    return reference.compare(trial.outputs).model_copy(update=found)
 
 
 def _load(source: str, options: Options) -> Checkpoint:

@@ -1,6 +1,5 @@
 """Which labelled rows each of a build's models leaves out."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -9,9 +8,8 @@ import numpy as np
 from affineur.bundle.digests import TextSet
 from affineur.console import plural
 from affineur.errors import InputError
-from affineur.evaluation.held_out import among
-from affineur.text.cleaning import cleaned
-from affineur.types import Examples, Ints, duplicate_key
+from affineur.evaluation.held_out import among, copies_by_text
+from affineur.types import Examples, Ints
 
 FOLDS = 4
 NOVELTY_FOLDS = 30
@@ -42,12 +40,10 @@ def split(
     Rows that a queue chose are no random sample, and the base model remembers the `known` ones. So both always train.
     Texts are compared as this version of `cleaning` leaves them.
     """
-    rows_by_text: dict[str, list[int]] = defaultdict(list)
-    for row, text in enumerate(examples.texts):
-        rows_by_text[duplicate_key(cleaned(text, cleaning))].append(row)
-    _require_enough(examples, [rows[0] for rows in rows_by_text.values()], none_label)
+    distinct = copies_by_text(examples.texts, cleaning)
+    _require_enough(examples, [rows[0] for rows in distinct], none_label)
     always_training = among(known | TextSet.of(examples.chosen), examples.texts, cleaning)
-    copies = [rows for rows in rows_by_text.values() if not always_training[rows].any()]
+    copies = [rows for rows in distinct if not always_training[rows].any()]
     copies = [copies[index] for index in rng.permutation(len(copies))]
     copies.sort(key=lambda rows: examples.labels[rows[0]])
     if FOLDS <= len(copies) <= MOST_TEXTS:

@@ -8,6 +8,7 @@ import numpy as np
 from affineur.bundle import Exit
 from affineur.engine.guard import DISAGREEMENT_BUDGET
 from affineur.stats.intervals import trials_needed, upper_bound
+from affineur.stats.thresholds import novelty_band
 from affineur.tasks import Task
 from affineur.types import Flags, Floats, Ints
 
@@ -17,7 +18,6 @@ THRESHOLDS = 1 - np.geomspace(1e-4, 1, 200)  # the margins that the student may 
 STUDENT_COST = 0.08  # in layers
 LAST_LAYER_COST = 0.25  # it computes [CLS] alone
 MIN_SAVING = 0.03  # the share of the work that the student must save
-SECOND_OPINIONS = 0.08  # of the texts whose label the student is sure of: the encoder says whether they are familiar
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Answers:
     student: Floats  # logits [texts, classes]
     novelty: Floats  # as the student estimates it
     full: Floats  # logits
-    unfamiliar: Flags  # at full depth
+    unfamiliar: Flags | None  # at full depth, if the model is calibrated
     lengths: Ints  # in tokens
     layers: int  # of the full model
 
@@ -60,8 +60,10 @@ def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]
     passed = None
     for threshold in THRESHOLDS.tolist():
         exit_ = closed.model_copy(update={"threshold": threshold})
-        confident = exit_.lets_leave(margins, answers.lengths, answers.novelty)
-        exit_ = exit_.model_copy(update={"novelty_band": _novelty_band(answers, confident)})
+        if answers.unfamiliar is not None:
+            confident = exit_.lets_leave(margins, answers.lengths, answers.novelty)
+            band = novelty_band(answers.novelty, answers.unfamiliar, confident)
+            exit_ = exit_.model_copy(update={"novelty_band": band})
         leaving = exit_.lets_leave(margins, answers.lengths, answers.novelty)
         outcome = ExitOutcome(
             exit=exit_,
@@ -74,23 +76,6 @@ def certify(answers: Answers, closed: Exit, acceptable: Callable[[Floats], bool]
             break
         passed = outcome
     return passed
-
-
-def _novelty_band(answers: Answers, confident: Flags) -> tuple[float, float]:
-    """Return the band of the student's novelty in which the encoder decides, given the texts whose label it is sure of.
-
-    The student flags the texts above the band, and the encoder some of those inside it. The band is as low as it can
-    be while both together flag no more of these texts than the encoder alone would, so that it costs no automation.
-    """
-    rows = np.flatnonzero(confident) if confident.any() else np.arange(len(confident))
-    descending = rows[np.argsort(-answers.novelty[rows])]
-    sent_on = int(SECOND_OPINIONS * len(rows))
-    unfamiliar_before = np.concatenate([[0], answers.unfamiliar[descending].cumsum()])
-    above = np.arange(len(rows) - sent_on)  # for each place where the band could start
-    flagged = above + unfamiliar_before[above + sent_on] - unfamiliar_before[above]
-    start = above[flagged <= unfamiliar_before[-1]][-1]
-    high, low = answers.novelty[descending[[start, start + sent_on]]].tolist()
-    return low, high
 
 
 def _work(answers: Answers, leaving: Flags) -> float:

@@ -11,13 +11,13 @@ from affineur.bundle.digests import TextSet
 from affineur.bundle.replacing import replacing_folder
 from affineur.console import listing, note, plural
 from affineur.errors import InputError
-from affineur.evaluation.held_out import among
+from affineur.evaluation.held_out import among, copies_by_text
 from affineur.files import write_examples
 from affineur.files.class_order import class_names
 from affineur.files.labels import model_spellings
 from affineur.tasks import MultiLabel, SingleLabel, Task, on_topic
 from affineur.text.cleaning import RULES_VERSION, cleaned
-from affineur.types import Examples, duplicate_key
+from affineur.types import Examples
 from affineur_export.checkpoint.history import (
     HELD_OUT_FILE,
     TRAIN_FILE,
@@ -141,11 +141,10 @@ def hold_out(examples: Examples, seed: int, known: TextSet = NO_TEXTS, cleaning:
 
 def _copies_by_label(examples: Examples, known: TextSet, cleaning: int) -> list[list[list[int]]]:
     """Return, for each label, the row numbers of each of its texts. The `known` texts are left out."""
-    copies: dict[str, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(~among(known, examples.texts, cleaning)).tolist():
-        copies[duplicate_key(cleaned(examples.texts[row], cleaning))].append(row)
+    is_known = among(known, examples.texts, cleaning)
     by_label: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
-    for rows in copies.values():
-        first_label = examples.labels[rows[0]][:1]
-        by_label[first_label].append(rows)
+    for rows in copies_by_text(examples.texts, cleaning):
+        if unknown := [row for row in rows if not is_known[row]]:
+            first_label = examples.labels[unknown[0]][:1]
+            by_label[first_label].append(unknown)
     return list(by_label.values())

@@ -78,6 +78,10 @@ class OfflineQueue:
         """
         return drawing.unlabelled_texts(self._queue, size, seed)
 
+    def sampled_texts(self, size: int) -> list[Text]:
+        """Return at most `size` texts of the audit sample, which is a random sample of all that arrived."""
+        return drawing.sampled_texts(self._queue, size)
+
     def add_texts(self, texts: Iterable[Text]) -> Intake:
         """Add texts to the pool, under ids made from them. A server scores them later."""
         with self._queue.writing() as transaction:

@@ -69,14 +69,15 @@ class Bundle:
 
     def with_variant(self, variant: Variant) -> Bundle:
         """Return this bundle with the variant for the same device added or replaced. Nothing is written."""
-        return self._with_variants({**self.manifest.variants, device_for(variant.precision): variant})
+        return self.with_fields(variants={**self.manifest.variants, device_for(variant.precision): variant})
 
     def with_only(self, variant: Variant) -> Bundle:
         """Return this bundle with no other variant, so that even a CPU runs this one. Nothing is written."""
-        return self._with_variants({device_for(variant.precision): variant})
+        return self.with_fields(variants={device_for(variant.precision): variant})
 
-    def _with_variants(self, variants: dict[Device, Variant]) -> Bundle:
-        return Bundle(self.path, self.manifest.model_copy(update={"variants": variants}))
+    def with_fields(self, **fields: object) -> Bundle:
+        """Return this bundle with these fields of its manifest replaced. Nothing is written."""
+        return Bundle(self.path, self.manifest.model_copy(update=fields))
 
 
 def read_bundle(path: Path) -> Bundle:

@@ -149,6 +149,7 @@ class Checks(Record):
     raw_agreement: float
     largest_gap: float  # between two probabilities
     decisions: list[str] = []  # what was kept, and why
+    at_full_depth: Checks | None = added(None)  # the same, before any student
 
 
 class Variant(Record):
@@ -166,6 +167,16 @@ class Variant(Record):
         """The ids of all that can answer for a text, each with its layers: the exits in order, then the last stage."""
         exits = {stage.exit.id: stage.layers for stage in self.stages if stage.exit}
         return exits | {self.stages[-1].id: self.stages[-1].layers}
+
+    @property
+    def student(self) -> Exit | None:
+        """The exit that comes before the first layer."""
+        return self.stages[0].exit
+
+    def with_student(self, student: Exit | None) -> Self:
+        """Return the variant with this exit before its first layer, or with none there."""
+        first, *others = self.stages
+        return self.model_copy(update={"stages": [first.model_copy(update={"exit": student}), *others]})
 
     @property
     def temperatures(self) -> Floats:
@@ -194,6 +205,7 @@ class Provenance(Record):
     ancestors: list[str] = []  # the ids of its checkpoint, and of the bundles that it replaced
     base: str | None = None  # the pretrained encoder: a Hub id or a folder
     learnt: TextSet = TextSet()  # the texts that trained it
+    read: TextSet = added(TextSet())  # other texts that training read, or may have
 
 
 class Manifest(Record):

@@ -14,6 +14,7 @@ from affineur.cli import (
     calibrate,
     classify,
     demo,
+    distill,
     evaluate,
     export,
     labels,
@@ -45,6 +46,7 @@ app.command()(build.build)
 app.command()(train.train)
 app.command()(export.export)
 app.command()(calibrate.calibrate)
+app.command()(distill.distill)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(classify.classify)

@@ -42,7 +42,7 @@ def calibrate(
     label_column: LabelColumnOption = None,
     encoding: EncodingOption = None,
 ) -> None:
-    """Refit a bundle's temperatures and review threshold on fresh labels. Its predicted labels do not change.
+    """Refit a bundle's temperatures and review threshold on fresh labels. Its labels at full depth do not change.
 
     A bundle that `build` cross-validated needs no label to change its --target-error or its --sensitive labels.
     """

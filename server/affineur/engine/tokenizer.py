@@ -174,10 +174,19 @@ class Tokenizer:
                 f"{bundle.path} cleans texts with version {manifest.cleaning} of the rules, and this Affineur has "
                 f"version {RULES_VERSION}. Upgrade it."
             )
-        backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
+        self._backend = backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
         self._encoder = TextEncoder(
             backend, manifest.max_tokens, manifest.truncation_side, manifest.moses, format_1=manifest.format == 1
         )
+
+    @property
+    def vocabulary(self) -> int:
+        """The number of its tokens, less any that were added to it."""
+        return int(self._backend.get_vocab_size(with_added_tokens=False))
+
+    def spellings(self, ids: Ints) -> list[str]:
+        """Return the text of each token. A special token has none."""
+        return list(self._backend.decode_batch(ids[:, None].tolist()))
 
     def encode(self, texts: Sequence[Text], truncation_side: TruncationSide | None = None) -> Segments:
         """Clean texts, and cut them into packed segments.

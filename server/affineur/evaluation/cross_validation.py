@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from affineur.bundle import CROSS_VALIDATION, Calibration, Profile, Variant
+from affineur.bundle import CROSS_VALIDATION, Calibration, Variant
 from affineur.bundle.digests import TextSet
 from affineur.classifier import Classifier
 from affineur.engine.scores import Scores
 from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings, calibrate, uncalibrated
-from affineur.evaluation.held_out import score_at_both_depths, unseen_by
-from affineur.stats.calibration import match_temperature
-from affineur.stats.thresholds import Review, threshold_for_risk
+from affineur.evaluation.held_out import unseen_by
+from affineur.evaluation.student import BothDepths
 from affineur.tasks import Task, on_topic
 from affineur.types import Depth, Examples, Flags, Floats, Ints, Text
 
@@ -26,10 +25,8 @@ class CrossValidation:
         logits: [rows, classes].
         novelty: [rows].
         truth: The true labels, as `Task.encode` gives them.
-        early: The folds had no student. So a bundle that has one adds other texts, which need no label: this says
-            which of them the student answers.
-        adaptive: Their logits, from whichever answers.
-        full: Their logits at full depth.
+        early: The folds had no student. So a bundle that has one adds the fields of `BothDepths`: this one,
+            `adaptive` and `full`. They are for other texts, which need no label.
     """
 
     logits: Floats
@@ -70,43 +67,8 @@ class CrossValidation:
         if rows < MIN_ROWS:
             return uncalibrated(rows, settings)
         fitted = calibrate(task, variant, self.scores(variant), self.truth, settings)
-        if self.early.any():
-            fitted = self._with_student(task, variant, fitted)
+        fitted = BothDepths(self.early, self.adaptive, self.full).extend(fitted, task, variant)
         return fitted.model_copy(update={"cross_validated": True})
-
-    def _with_student(self, task: Task, variant: Variant, fitted: Calibration) -> Calibration:
-        """Give the student the temperature that brings it closest to the full model, and its depth a threshold.
-
-        That threshold rises until the answers that it automates are no likelier to be wrong than those of full depth,
-        by the full model's calibrated probabilities. The depth's expected share of automated texts follows.
-        """
-        student, last = variant.answering_stages
-        temperature = fitted.temperatures[last][0]
-        full = task.probabilities(self.full, temperature)
-        own_temperature = match_temperature(self.adaptive[self.early], full[self.early])
-        adaptive = task.probabilities(self.adaptive, np.where(self.early, own_temperature, temperature)[:, None])
-        review = fitted.review["full"]
-        profile = fitted.profiles["full"]
-        automated = ~review.flags(task.margins(full))
-        if review.threshold is not None and automated.any():
-            risks = 1 - task.likelihoods(full, task.decide(self.adaptive).astype(np.int64))
-            allowed = float(1 - full[automated].max(1).mean())
-            review = Review(max(review.threshold, threshold_for_risk(task.margins(adaptive), risks, allowed)))
-            still_automated = ~review.flags(task.margins(adaptive))
-            profile = _automating(profile, still_automated.sum() / automated.sum())
-        changes = {
-            "temperatures": fitted.temperatures | {student: [own_temperature]},
-            "review": fitted.review | {"adaptive": review},
-            "profiles": fitted.profiles | {"adaptive": profile},
-        }
-        return fitted.model_copy(update=changes)
-
-
-def _automating(profile: Profile, factor: float) -> Profile:
-    """Return the profile with `factor` times as many answers that need no review."""
-    total = sum(profile.review)
-    unflagged = min(total, round(factor * profile.review[0]))
-    return profile.model_copy(update={"review": [unflagged, total - unflagged]})
 
 
 def cross_validated_calibration(
@@ -119,9 +81,7 @@ def cross_validated_calibration(
     held_out = unseen_by(classifier, held_out)
     answers = CrossValidation.read(classifier.bundle.path) or _with_rows(folds, classifier, held_out, settings)
     if classifier.model.exits and not answers.early.any():
-        scores = score_at_both_depths(classifier, held_out.texts + unlabelled)
-        early = scores["adaptive"].answered_by == 0
-        answers = replace(answers, early=early, adaptive=scores["adaptive"].logits, full=scores["full"].logits)
+        answers = replace(answers, **vars(BothDepths.of(classifier, held_out.texts + unlabelled)))
     answers.write(classifier.bundle.path)
     calibration = answers.calibration(classifier.task, classifier.model.variant, settings)
     return calibration.model_copy(update={"texts": TextSet.of(held_out.texts)})

@@ -1,5 +1,6 @@
 """A bundle on labelled texts: fitting its calibration, and judging it on rows that did not fit it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,6 +95,14 @@ def distinct(examples: Examples, excluded: Iterable[Text] = (), cleaning: int = 
 def where(examples: Examples, kept: Flags) -> Examples:
     """Keep the rows whose flag is set."""
     return examples.subset(np.flatnonzero(kept).tolist())
+
+
+def copies_by_text(texts: Sequence[Text], cleaning: int) -> list[list[int]]:
+    """Return the row numbers of each distinct text. They are compared as this version of `cleaning` leaves them."""
+    copies: dict[str, list[int]] = defaultdict(list)
+    for row, text in enumerate(texts):
+        copies[duplicate_key(cleaned(text, cleaning))].append(row)
+    return list(copies.values())
 
 
 def among(learnt: TextSet, texts: Sequence[Text], cleaning: int) -> Flags:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from affineur.bundle import Bundle, Calibration, Source, read_manifest, write_manifest
+from affineur.bundle import Bundle, Source, Variant, read_manifest, write_manifest
 from affineur.classifier import Classifier
 from affineur.engine.loading import best_device
 from affineur.errors import ConflictError, InputError
 from affineur.evaluation.calibration import MIN_ROWS, ReviewSettings
 from affineur.evaluation.cross_validation import CrossValidation
 from affineur.evaluation.held_out import calibration_for, unseen_by
+from affineur.evaluation.student import with_novelty_band
 from affineur.types import Examples
 
 
@@ -33,7 +34,19 @@ def recalibrate(
             f"model and were not chosen by a queue, and there {'is' if rows == 1 else 'are'} {rows}. "
             "The bundle is unchanged."
         )
-    return _replace_calibrations(classifier, lambda each: calibration_for(each, examples, settings, source))
+
+    def fit(each: Classifier) -> Variant:
+        variant = each.model.variant
+        calibration = calibration_for(each, examples, settings, source)
+        student = variant.student
+        if student and not student.novelty_band and calibration.novelty_threshold is not None:
+            texts = unseen_by(each, examples).on_topic(settings.none_label).texts
+            variant = variant.with_student(with_novelty_band(each, student, texts, calibration.novelty_threshold))
+            with Classifier(each.bundle.with_only(variant), each.device, guard_share=0) as with_band:
+                calibration = calibration_for(with_band, examples, settings, source)
+        return variant.model_copy(update={"calibration": calibration})
+
+    return _replace_variants(classifier, fit)
 
 
 def calibrate_on_folds(classifier: Classifier, settings: ReviewSettings) -> Bundle:
@@ -42,25 +55,26 @@ def calibrate_on_folds(classifier: Classifier, settings: ReviewSettings) -> Bund
     if cross_validation is None:
         raise InputError(f"{classifier.bundle.path} was not cross-validated. Give either --data FILE or --audit.")
 
-    def fit(each: Classifier) -> Calibration:
+    def fit(each: Classifier) -> Variant:
         calibration = cross_validation.calibration(each.task, each.model.variant, settings)
-        if not each.calibration.cross_validated:
-            return calibration
-        return calibration.model_copy(update={"texts": each.calibration.texts, "source": each.calibration.source})
+        if each.calibration.cross_validated:
+            held_out = {"texts": each.calibration.texts, "source": each.calibration.source}
+            calibration = calibration.model_copy(update=held_out)
+        return each.model.variant.model_copy(update={"calibration": calibration})
 
-    return _replace_calibrations(classifier, fit)
+    return _replace_variants(classifier, fit)
 
 
-def _replace_calibrations(classifier: Classifier, fit: Callable[[Classifier], Calibration]) -> Bundle:
+def _replace_variants(classifier: Classifier, fit: Callable[[Classifier], Variant]) -> Bundle:
     """Fit every variant on its own answers, so that no device keeps the old target or automates a sensitive label."""
     bundle = classifier.bundle
     for variant in classifier.manifest.variants.values():
         if variant == classifier.model.variant:
-            calibration = fit(classifier)
+            fitted = fit(classifier)
         else:
             with Classifier(bundle.with_only(variant), best_device(variant), guard_share=0) as other:
-                calibration = fit(other)
-        bundle = bundle.with_variant(variant.model_copy(update={"calibration": calibration}))
+                fitted = fit(other)
+        bundle = bundle.with_variant(fitted)
     if read_manifest(bundle.path) != classifier.manifest:
         raise ConflictError(f"{bundle.path} was replaced while it was being calibrated. Run the command again.")
     write_manifest(bundle)

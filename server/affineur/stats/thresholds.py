@@ -17,6 +17,7 @@ RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
 ADVICE_STEP = 100  # labelled texts
 FALSE_ALARMS = 0.03  # the share of all on-topic texts that would be automated, but for being found unfamiliar
 MOST_UNFAMILIAR = 0.12  # of all on-topic texts: a weak model's ambiguous texts must not all be called unfamiliar
+SECOND_OPINIONS = 0.08  # of the texts whose label the student is sure of: the encoder says whether they are familiar
 SENSITIVE_MISSED = 0.02  # the share of the sensitive texts that may go unflagged
 SENSITIVE_RANGE = (0.005, 0.05)  # with no floor, a label that is absent from the sample would flag nearly every text
 
@@ -88,6 +89,24 @@ def novelty_threshold(novelty: Floats, automated: Flags) -> float:
 
     costly = novelty[automated] if automated.any() else novelty
     return max(highest(costly, FALSE_ALARMS), highest(novelty, MOST_UNFAMILIAR))
+
+
+def novelty_band(estimates: Floats, unfamiliar: Flags, confident: Flags) -> tuple[float, float]:
+    """Return the band of the student's `estimates` of the novelty in which the encoder decides.
+
+    `unfamiliar` says which texts the encoder flags, and `confident` of which labels the student is sure.
+    The student flags the texts above the band, and the encoder some of those inside it. The band is as low as it can
+    be while both together flag no more of those texts than the encoder alone would, so that it costs no automation.
+    """
+    rows = np.flatnonzero(confident) if confident.any() else np.arange(len(confident))
+    descending = rows[np.argsort(-estimates[rows])]
+    sent_on = int(SECOND_OPINIONS * len(rows))
+    unfamiliar_before = np.concatenate([[0], unfamiliar[descending].cumsum()])
+    above = np.arange(len(rows) - sent_on)  # for each place where the band could start
+    flagged = above + unfamiliar_before[above + sent_on] - unfamiliar_before[above]
+    start = above[flagged <= unfamiliar_before[-1]][-1]
+    high, low = estimates[descending[[start, start + sent_on]]].tolist()
+    return low, high
 
 
 def sensitive_threshold(probabilities: Floats) -> float:
