@@ -201,7 +201,7 @@ def _build(
         )
         trials = [trial.with_fields(novelty=bundle.variant("cpu").novelty) for trial in trials]
     if options.exits and options.texts:
-        trials = [trial.with_fields(checks=_checks(trial, parity.reference, decisions)) for trial in trials]
+        trials = [trial.with_fields(full_depth_checks=_checks(trial, parity.reference, decisions)) for trial in trials]
         trials = add_student(
             trials,
             parity,
@@ -218,9 +218,7 @@ def _build(
 
 
 def _checks(trial: Trial, reference: Reference, decisions: list[str]) -> Checks:
-    """Compare a trial with the checkpoint. The checks that it already has are from before the student."""
-    found = {"decisions": list(decisions), "at_full_depth": trial.variant.checks}
-    return reference.compare(trial.outputs).model_copy(update=found)
+    return reference.compare(trial.outputs).model_copy(update={"decisions": list(decisions)})
 
 
 def _load(source: str, options: Options) -> Checkpoint:

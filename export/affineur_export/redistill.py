@@ -105,7 +105,7 @@ def _without_student(variant: Variant) -> Variant:
         "profiles": _as_at_full_depth(calibration.profiles),
         "sensitive": sensitive and sensitive.model_copy(update={"thresholds": _as_at_full_depth(sensitive.thresholds)}),
     }
-    checks = variant.checks and (variant.checks.at_full_depth or variant.checks)
+    checks = variant.full_depth_checks or variant.checks
     return variant.with_student(None).model_copy(
         update={"calibration": calibration.model_copy(update=changes), "checks": checks}
     )
@@ -168,15 +168,15 @@ def _require_gain(current: Bundle, outcome: ExitOutcome | None, unseen: list[Tex
 
 def _with_student(draft: Bundle, variant: Variant, outcome: ExitOutcome, unseen: list[Text]) -> Variant:
     """Add the student and calibrate it. The folds of a build keep its answers too, for their next calibration."""
-    checks = variant.checks
     variant = variant.with_student(outcome.exit)
     with open_classifier(draft.with_fields(cleaning=0).with_only(variant)) as classifier:
         answers = BothDepths.of(classifier, unseen)
     folds = CrossValidation.read(draft.path)
     if folds and variant.precision == draft.variant("cpu").precision:
         replace(folds, **vars(answers)).write(draft.path)
+    checks = variant.checks
     if checks:
-        decisions = checks.decisions + student.describe(outcome)
-        checks = checks.model_copy(update={"decisions": decisions, "at_full_depth": checks})
+        checks = checks.model_copy(update={"decisions": checks.decisions + student.describe(outcome)})
     calibration = answers.extend(variant.calibration, draft.task, variant)
-    return variant.model_copy(update={"calibration": calibration, "checks": checks})
+    changes = {"calibration": calibration, "checks": checks, "full_depth_checks": variant.checks}
+    return variant.model_copy(update=changes)

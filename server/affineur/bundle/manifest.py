@@ -149,7 +149,6 @@ class Checks(Record):
     raw_agreement: float
     largest_gap: float  # between two probabilities
     decisions: list[str] = []  # what was kept, and why
-    at_full_depth: Checks | None = added(None)  # the same, before any student
 
 
 class Variant(Record):
@@ -161,6 +160,7 @@ class Variant(Record):
     calibration: Calibration
     probes: list[list[float]] = []
     checks: Checks | None = None
+    full_depth_checks: Checks | None = added(None)  # as they were before any student
 
     @property
     def answering_stages(self) -> dict[StageId, int]:
@@ -233,7 +233,7 @@ class Manifest(Record):
     def version(self) -> str:
         """A hash of whatever can change an answer."""
         calibration = {"rows", "cross_validated", "texts", "source", "data_hash", "profiles"}
-        variant = {"probes": True, "checks": True, "calibration": calibration}
+        variant = {"probes": True, "checks": True, "full_depth_checks": True, "calibration": calibration}
         inert: Any = {"provenance": True, "variants": {"__all__": variant}}
         return hashlib.sha256(self.model_dump_json(exclude=inert).encode()).hexdigest()[:16]
 
