@@ -1,7 +1,6 @@
 """A checkpoint -> a verified, calibrated bundle."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from affineur.bundle import (
     Calibration,
     Checks,
     Manifest,
-    Provenance,
     Source,
     bundle_files,
     read_bundle,
@@ -28,28 +26,29 @@ from affineur.evaluation.calibration import ReviewSettings
 from affineur.evaluation.cross_validation import CrossValidation, cross_validated_calibration
 from affineur.evaluation.held_out import calibration_for, source_of
 from affineur.text.cleaning import RULES_VERSION
-from affineur.types import DEFAULT_TARGET_ERROR, Columns, Examples, Text
+from affineur.types import Examples, Text
 from affineur_export.checkpoint.blend import is_blend, load_blend
 from affineur_export.checkpoint.description import describe, write_tokenizer
 from affineur_export.checkpoint.history import TrainingRecord, provenance, read_record, replaced_lineage
 from affineur_export.checkpoint.loading import Checkpoint, load_classifier, load_encoder
 from affineur_export.checkpoint.onnx_folder import OnnxCheckpoint, exported_graph, load_onnx
 from affineur_export.data import ExportData, FittingData, read_data
-from affineur_export.distill import dataset
 from affineur_export.distill.fit import add_student
 from affineur_export.distill.perturb import perturb
 from affineur_export.graph.encoder import is_bert_shaped
 from affineur_export.novelty.fit import add_novelty
+from affineur_export.options import Options
 from affineur_export.verify.budget import Reference
 from affineur_export.verify.cleaning import cleaning_harms
 from affineur_export.verify.parity import ParityCheck, Trial, open_classifier
 from affineur_export.verify.precision import (
     MIN_INT8_TEXTS,
-    PrecisionChoice,
     write_packed_variants,
     write_padded_variant,
 )
 from affineur_export.verify.tokens import require_same_tokens
+
+__all__ = ["Options", "export"]
 
 MIN_PARITY_TEXTS = 400  # so that 99.5 % means something
 MAX_PARITY_TEXTS = 3000
@@ -60,50 +59,6 @@ AWKWARD_TEXTS: tuple[Text, ...] = (
     "Cela fait trois semaines que j’attends une réponse. " * 80,
 )
 """Checked on every export, whatever texts the user has."""
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to export. docs/export.md says how many texts each step needs.
-
-    Attributes:
-        data: Labelled texts that training never saw. They check the graphs, certify the exits and calibrate.
-        texts: The training texts, with or without labels, and any others. They show what is familiar, and fit int8 and
-            the student. Some that Affineur's training did not read may certify the student instead.
-        columns: Where the texts and the labels are in those files.
-        labels: The classes' names, in order, in place of the checkpoint's.
-        precision: "auto" keeps the faster of int8 and fp32, among those that pass the parity check. With "fp16", the
-            bundle has no variant for CPUs.
-        gpu: Whether to add a variant for GPUs to the one for CPUs. By default, only if the precision is "auto".
-        exits: Whether to add early exits, given enough texts.
-        target_error: The share of the answers without `needs_review` that may be wrong.
-        clean: Whether the bundle cleans e-mails. It will not if that was off in training, or harms accuracy on `data`.
-        windows: How many windows a text past the model's limit is read through, at most. By default 4, or 1 in a
-            multi-label task.
-        none_label: The label of the off-topic rows of `data` and `texts`. By default, the one that `train` was given.
-        sensitive: The labels that are never automated.
-        portable: Whether to write a plain padded graph, for other runtimes.
-        headless: Whether to keep the encoder alone.
-        parent: The bundle that the new one is to replace, if that is not the one in `out`.
-        distillation_tokens: How many tokens the student learns from, at most.
-    """
-
-    data: Path | Examples | None = None
-    texts: Path | Examples | list[Text] | None = None
-    columns: Columns = Columns()
-    labels: Sequence[str] | None = None
-    precision: PrecisionChoice = "auto"
-    exits: bool = True
-    target_error: float = DEFAULT_TARGET_ERROR
-    clean: bool = True
-    windows: int | None = None
-    none_label: str | None = None
-    sensitive: Sequence[str] = ()
-    portable: bool = False
-    headless: bool = False
-    parent: Bundle | None = None
-    gpu: bool | None = None
-    distillation_tokens: int = dataset.TOKENS
 
 
 def export(source: str, out: Path, options: Options | None = None) -> Bundle:
@@ -152,7 +107,8 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
 
         # The draft must answer as the checkpoint does. So both get cleaned texts, and read one window of each.
         trials, reference = _build(source, checkpoint, draft, fitting, options, decisions, calibrate_draft)
-        bundle = draft.with_fields(**as_served, provenance=_with_read_texts(draft.manifest.provenance, record, fitting))
+        read = record.unlabelled | TextSet.of(fitting.texts)
+        bundle = draft.with_fields(**as_served, provenance=draft.manifest.provenance.having_read(read))
         calibration_source = _calibration_source(data, options)
         for trial in trials:
             with open_classifier(bundle.with_only(trial.variant)) as classifier:
@@ -164,11 +120,6 @@ def export(source: str, out: Path, options: Options | None = None) -> Bundle:
             bundle = bundle.with_variant(measured.variant)
         seal(bundle)
     return read_bundle(out)
-
-
-def _with_read_texts(provenance: Provenance, record: TrainingRecord, data: FittingData) -> Provenance:
-    """Record the texts that must never certify a student. A checkpoint from elsewhere may have learnt all of them."""
-    return provenance.model_copy(update={"read": record.unlabelled if len(record.learnt) else TextSet.of(data.texts)})
 
 
 def _build(

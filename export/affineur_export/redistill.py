@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import Bundle, Variant, bundle_files, read_bundle, read_manifest, seal
+from affineur.bundle import STUDENT_FILES, Bundle, Variant, bundle_files, read_bundle, read_manifest, seal
+from affineur.bundle.digests import TextSet
 from affineur.bundle.replacing import replacing_folder
 from affineur.engine.guard import DISAGREEMENT_BUDGET
 from affineur.errors import ConflictError, InputError
@@ -46,8 +48,8 @@ def distill(
     current = read_bundle(folder)
     require_fit_model(current)
     learning, unseen = _split(current, texts, traffic)
-    with replacing_folder(folder, bundle_files) as draft_folder:
-        for name in current.manifest.files.keys() - set(student.FILES):
+    with replacing_folder(current.path, bundle_files) as draft_folder:
+        for name in current.manifest.files.keys() - set(STUDENT_FILES):
             shutil.copy(current.path / name, draft_folder)
         draft = Bundle(draft_folder, current.manifest)
         bare = [_without_student(variant) for variant in draft.manifest.variants.values()]
@@ -55,11 +57,10 @@ def distill(
         _require_gain(current, outcomes[0], unseen)
         for variant, outcome in zip(bare, outcomes, strict=True):
             draft = draft.with_variant(_with_student(draft, variant, outcome, unseen) if outcome else variant)
-        provenance = draft.manifest.provenance.model_copy(update={"ancestors": current.lineage})
-        seal(draft.with_fields(provenance=provenance))
+        seal(draft.with_fields(provenance=draft.manifest.provenance.having_read(TextSet.of(learning))))
         if read_manifest(current.path) != current.manifest:
             raise ConflictError(f"{current.path} was replaced in the meantime. Run the command again.")
-    return read_bundle(folder)
+    return read_bundle(current.path)
 
 
 def require_fit_model(bundle: Bundle) -> None:
@@ -75,23 +76,21 @@ def require_fit_model(bundle: Bundle) -> None:
 
 def _split(bundle: Bundle, texts: Sequence[Text], traffic: Sequence[Text] | None) -> tuple[list[Text], list[Text]]:
     """Return the texts to learn from and those that certify: cleaned, distinct, and with none on both sides."""
-    manifest = bundle.manifest
+    cleaning = bundle.manifest.cleaning
+    provenance = bundle.manifest.provenance
     rng = np.random.default_rng(0)
 
     def drawn(given: Sequence[Text]) -> dict[str, Text]:
         rows = rng.permutation(len(given))[:MOST_TEXTS].tolist()
-        shuffled = (cleaned(given[row], manifest.cleaning) for row in rows)
-        return {duplicate_key(text): text for text in shuffled}
+        return {duplicate_key(cleaned(given[row], cleaning)): given[row] for row in rows}
 
     learning = drawn(texts)
-    random_texts = list((learning if traffic is None else drawn(traffic)).values())
-    was_read = among(manifest.provenance.learnt | manifest.provenance.read, random_texts, manifest.cleaning)
-    unread = [text for text, flag in zip(random_texts, was_read, strict=True) if not flag]
-    spare = len(learning) // 3 if traffic is None else len(unread)
-    unseen = unread[: min(CHECKING_TEXTS, spare)]
-    for text in unseen:
-        learning.pop(duplicate_key(text), None)
-    return list(learning.values()), unseen
+    random_texts = learning if traffic is None else drawn(traffic)
+    was_read = among(provenance.learnt | provenance.read, list(random_texts.values()), cleaning)
+    spare = len(learning) // 3 if traffic is None else len(random_texts)
+    unseen = dict(islice(compress(random_texts.items(), ~was_read), min(CHECKING_TEXTS, spare)))
+    to_learn = [cleaned(text, cleaning) for key, text in learning.items() if key not in unseen]
+    return to_learn, [cleaned(text, cleaning) for text in unseen.values()]
 
 
 def _without_student(variant: Variant) -> Variant:

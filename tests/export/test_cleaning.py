@@ -1,13 +1,16 @@
 """Cleaning, from training to serving."""
 
+import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from affineur import Classifier, clean
 from affineur.bundle import read_bundle, write_manifest
+from affineur.cli import app
 from affineur.errors import ModelError
 from affineur.evaluation.held_out import among
 from affineur.files import read_texts
@@ -36,6 +39,16 @@ def test_an_e_mail_gets_the_answer_of_its_request_in_python_and_over_http(depth,
     assert classifier.manifest.cleaning == RULES_VERSION
     assert classifier.classify(mails, depth) == expected
     assert [result["probability"] for result in served] == pytest.approx([r.probability for r in expected], abs=1e-4)
+
+
+def test_an_e_mail_in_a_file_gets_the_answer_of_its_request_and_stays_as_it_came(bundle, classifier, tmp_path):
+    requests = [text for text, _ in UNSEEN[:20]]
+    file = support.write_csv(tmp_path / "mails.csv", [[as_mail(text)] for text in requests], ["text"])
+    CliRunner().invoke(app, ["classify", str(bundle), str(file), "--out", str(tmp_path / "out.jsonl")])
+    rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    expected = [result.probability for result in classifier.classify(requests)]
+    assert [row["probability"] for row in rows] == pytest.approx(expected, abs=1e-4)
+    assert [row["text"] for row in rows] == list(map(as_mail, requests))
 
 
 def test_without_cleaning_the_dressing_is_read(checkpoint, tmp_path):

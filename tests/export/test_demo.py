@@ -1,6 +1,11 @@
 """The demo's bundle, built from the tiny base and a few of the sample tickets."""
 
+import json
+import re
+
+from affineur import clean
 from affineur.bundle import folder_state, read_bundle
+from affineur.cli.demo import TEXTS
 from affineur_export import demo
 from tests import support
 
@@ -18,3 +23,9 @@ def test_the_demo_builds_once_and_keeps_some_tickets_for_its_queue(base, tmp_pat
     )
     assert demo.demo_bundle() == bundle
     assert folder_state(bundle) == built
+
+
+def test_the_readme_sends_the_demos_request_which_starts_with_an_e_mail():
+    body = re.search(r"-d '(.*?)'\n```", (support.ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert json.loads(body)["texts"] == TEXTS
+    assert clean(TEXTS[0]) == "Mon colis devait arriver mardi, toujours rien."

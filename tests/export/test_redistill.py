@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binom
 from typer.testing import CliRunner
 
-from affineur import Classifier
+from affineur import Classifier, clean
 from affineur.annotation.offline import open_queue
 from affineur.bundle import read_bundle
 from affineur.cli import app
@@ -19,7 +19,7 @@ from affineur_export import redistill
 from affineur_export.distill.perturb import perturb
 from affineur_export.export import Options, export
 from tests import support
-from tests.mail import FOREIGN
+from tests.mail import FOREIGN, as_mail
 
 TOKENS = 40_000
 NEW = support.texts()[900:]
@@ -64,7 +64,8 @@ def test_a_running_server_gets_a_student_and_keeps_its_full_depth_and_its_queue(
     assert np.mean([result["layers"] == 0 for result in adaptive]) > 0.15
     differs = sum(one["label"] != other["label"] for one, other in zip(adaptive, full, strict=True))
     assert differs <= binom.ppf(0.99, len(later), DISAGREEMENT_BUDGET)
-    assert before.weights in after.lineage
+    assert after.weights == before.weights  # by which a queue knows its scores
+    assert after.manifest.provenance.read.holds(drifted[:1200]).mean() == pytest.approx(2 / 3, abs=0.05)
     assert (copy / "notes.txt").read_text() == "mine"
     for variant in after.manifest.variants.values():
         calibration = variant.calibration
@@ -87,8 +88,9 @@ def test_from_a_queue_the_pool_teaches_and_only_the_audit_sample_certifies(copy,
 
 def test_texts_that_trained_the_model_cannot_certify_and_nothing_changes(copy, checkpoint):
     before = read_bundle(copy).manifest
+    trained_on = read_texts(checkpoint / "train.jsonl")
     with pytest.raises(InputError, match=r"299 that training never read, near-ties apart \(there are 0\)"):
-        redistill.distill(copy, read_texts(checkpoint / "train.jsonl"))
+        redistill.distill(copy, [*trained_on, *(as_mail(text) for text in trained_on if clean(as_mail(text)) == text)])
     assert read_bundle(copy).manifest == before
     assert [entry.name for entry in copy.parent.iterdir()] == ["bundle"]
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from affineur.bundle import Bundle, Provenance, read_manifest
 from affineur.bundle.digests import TextSet
-from affineur.bundle.manifest import Record
+from affineur.bundle.record import Record
 from affineur.errors import ModelError
 from affineur.files import read_texts
 from affineur.tasks import Task

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from affineur.bundle import Bundle, Calibration, Exit
+from affineur.bundle import STUDENT_FILES, Bundle, Calibration, Exit
 from affineur.classifier import Classifier
 from affineur.console import plural
 from affineur.engine.cpu import CpuGraph
@@ -18,7 +18,7 @@ from affineur_export.novelty.score import Rarity
 from affineur_export.verify.budget import TOTAL_AGREEMENT
 from affineur_export.verify.running import in_batches
 
-FILES = FILE, WEIGHTS = "student.onnx", "student.weights"
+FILE = STUDENT_FILES[0]
 MIN_TEXTS = 500
 MIN_AGREEMENT = TOTAL_AGREEMENT + 0.003  # with room, so that the whole is inside the budget on other texts too
 RANDOM_TOKENS = 20_000
@@ -40,7 +40,7 @@ class Candidate:
 
     def discard(self) -> None:
         """Delete its files."""
-        for name in FILES:
+        for name in STUDENT_FILES:
             (self.folder / name).unlink()
 
 
@@ -89,7 +89,10 @@ def train_candidate(
         lengths=batch.lengths,
         layers=model.layers,
     )
-    return Candidate(file.parent, Exit(id=file.stem, file=FILE, threshold=1.0, max_tokens=data.max_tokens), answers)
+    closed = Exit(
+        id=file.stem, file=FILE, threshold=1.0, max_tokens=data.max_tokens, calibration_sets_band=threshold is None
+    )
+    return Candidate(file.parent, closed, answers)
 
 
 def unfit_model(bundle: Bundle) -> str | None:

@@ -1,7 +1,7 @@
 """A bundle is the folder that export writes and that serving reads: ONNX graphs, a tokenizer and a manifest."""
 
+from affineur.bundle.calibration import MARGIN_EDGES, Calibration, Profile, Sensitive, Source, temperature_table
 from affineur.bundle.folder import (
-    CROSS_VALIDATION,
     MANIFEST,
     TOKENIZER,
     Bundle,
@@ -15,29 +15,26 @@ from affineur.bundle.folder import (
     write_manifest,
 )
 from affineur.bundle.manifest import (
-    MARGIN_EDGES,
+    CROSS_VALIDATION,
     PROBES,
-    Calibration,
+    STUDENT_FILES,
     Checks,
     Exit,
     Manifest,
     Moses,
-    Profile,
     Provenance,
-    Sensitive,
-    Source,
     Stage,
-    StageId,
     Variant,
     device_for,
-    temperature_table,
 )
+from affineur.bundle.record import StageId
 
 __all__ = [
     "CROSS_VALIDATION",
     "MANIFEST",
     "MARGIN_EDGES",
     "PROBES",
+    "STUDENT_FILES",
     "TOKENIZER",
     "Bundle",
     "Calibration",

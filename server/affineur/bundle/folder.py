@@ -17,7 +17,6 @@ from affineur.types import Device
 
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
-CROSS_VALIDATION = "cross-validation.npz"
 GRAPH_NAMES = r"embeddings|encoder(-cpu)?|student|model|novelty|(layer|stage|exit)-\d+"
 OWN_NAMES = re.compile(rf"(manifest|tokenizer)\.json|cross-validation\.npz|({GRAPH_NAMES})\.(onnx|weights)")
 

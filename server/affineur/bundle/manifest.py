@@ -1,19 +1,16 @@
 """The schema of `manifest.json`, which describes a bundle and hashes its files. docs/bundle.md explains the fields."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Field, model_validator
 
+from affineur.bundle.calibration import Calibration, temperature_table
 from affineur.bundle.digests import TextSet
-from affineur.stats.thresholds import Review
+from affineur.bundle.record import FileName, Record, StageId, added
 from affineur.types import (
-    DEFAULT_TARGET_ERROR,
     Columns,
-    Depth,
     Device,
     Flags,
     Floats,
@@ -24,29 +21,12 @@ from affineur.types import (
 )
 
 FORMAT = 2
-MARGIN_EDGES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)  # upper edges; the last bin has none
+STUDENT_FILES = ("student.onnx", "student.weights")
+CROSS_VALIDATION = "cross-validation.npz"
+
 
 PROBES = ("Bonjour, où en est ma commande ?", "I was charged twice this month.", "merci")
 """Made-up texts whose answers are stored at export and checked at load."""
-
-FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
-
-StageId = str
-"""The name of a stage or of an exit, such as `layer-3` or `student`.
-
-Format 1 stores none: there, the id is the number of layers, and is left out again when the manifest is written.
-"""
-
-
-class Record(BaseModel):
-    """A part of the manifest. An unknown field is refused, since ignoring it could give wrong answers."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
-
-
-def added(default: Any) -> Any:
-    """Declare a field that format 1 lacks. It is left out while it has its default, so older versions do not change."""
-    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Exit(Record):
@@ -58,6 +38,7 @@ class Exit(Record):
     max_tokens: int  # a longer text is unlike any that it learnt from, and goes on
     # Its estimate of a text's novelty is rough. Inside this band the text goes on, and above it the text is unfamiliar.
     novelty_band: tuple[float, float] | None = added(None)
+    calibration_sets_band: bool = added(False)  # it was certified with no band, so any band is safe
 
     def lets_leave(self, margins: Floats, lengths: Ints, novelty: Floats | None) -> Flags:
         """Say which texts the exit answers, given its outputs and their lengths in tokens."""
@@ -89,58 +70,6 @@ class Stage(Record):
         return stored | name
 
 
-class Profile(Record):
-    """Counts of a model's answers, which drift is measured against."""
-
-    labels: list[int]  # by the likeliest
-    margins: list[int]  # in the bins of MARGIN_EDGES
-    review: list[int]  # not flagged, flagged
-
-    @classmethod
-    def of(cls, label_counts: Sequence[int], margins: ArrayLike, flagged: int) -> Self:
-        """Count some answers, given how many got each label, their margins, and how many need review."""
-        bins = np.searchsorted(MARGIN_EDGES, np.asarray(margins))
-        margin_counts = np.bincount(bins, minlength=len(MARGIN_EDGES) + 1)
-        unflagged = sum(label_counts) - flagged
-        return cls(labels=list(label_counts), margins=margin_counts.tolist(), review=[unflagged, flagged])
-
-    @property
-    def review_rate(self) -> float:
-        """The share of the answers that need review."""
-        return self.review[1] / sum(self.review)
-
-
-class Source(Record):
-    """Where a labelled file was, and how it was read."""
-
-    path: str
-    columns: Columns
-
-
-class Sensitive(Record):
-    """Labels that are never automated. A text is also flagged if their summed probability reaches the threshold."""
-
-    labels: list[str]
-    thresholds: dict[Depth, float] = {}  # empty until the bundle is calibrated
-
-
-class Calibration(Record):
-    """What turns logits into probabilities that can be trusted, and into `needs_review`."""
-
-    temperatures: dict[StageId, list[float]] = {}  # one value, or one for each label of a multi-label task
-    review: dict[Depth, Review]
-    novelty_threshold: float | None = added(None)  # of the last stage: a text above it is unfamiliar
-    none_label: str | None = added(None)  # marks the off-topic rows of labelled files
-    sensitive: Sensitive | None = added(None)
-    target_error: float = DEFAULT_TARGET_ERROR
-    rows: int = 0
-    cross_validated: bool = added(False)  # the rows also trained the model
-    texts: TextSet = added(TextSet())  # that fitted it
-    source: Source | None = added(None)  # where `retrain` finds them again
-    data_hash: str | None = None  # format 1 has this in place of `texts`: the sum of their digests
-    profiles: dict[Depth, Profile] = {}
-
-
 class Checks(Record):
     """What export measured against the reference model. Agreements are shares of texts."""
 
@@ -148,7 +77,7 @@ class Checks(Record):
     agreement: float  # near-ties left out
     raw_agreement: float
     largest_gap: float  # between two probabilities
-    decisions: list[str] = []  # what was kept, and why
+    decisions: list[str] = Field(default=[])  # what was kept, and why
 
 
 class Variant(Record):
@@ -158,7 +87,7 @@ class Variant(Record):
     stages: list[Stage]
     novelty: FileName | None = added(None)  # the graph that scores how unlike the training texts a text is
     calibration: Calibration
-    probes: list[list[float]] = []
+    probes: list[list[float]] = Field(default=[])
     checks: Checks | None = None
     full_depth_checks: Checks | None = added(None)  # as they were before any student
 
@@ -202,10 +131,14 @@ class Moses(Record):
 class Provenance(Record):
     """Where a bundle comes from. None of it changes an answer."""
 
-    ancestors: list[str] = []  # the ids of its checkpoint, and of the bundles that it replaced
+    ancestors: list[str] = Field(default=[])  # the ids of its checkpoint, and of the bundles that it replaced
     base: str | None = None  # the pretrained encoder: a Hub id or a folder
     learnt: TextSet = TextSet()  # the texts that trained it
-    read: TextSet = added(TextSet())  # other texts that training read, or may have
+    read: TextSet = added(TextSet())  # other texts that its training or its students read, or may have
+
+    def having_read(self, texts: TextSet) -> Self:
+        """Return it with more texts that must never certify a student."""
+        return self.model_copy(update={"read": self.read | texts})
 
 
 class Manifest(Record):
@@ -216,7 +149,8 @@ class Manifest(Record):
     family: str
     task: TaskName
     labels: list[str]
-    label_thresholds: list[float] = []  # multi-label: the uncalibrated probability from which each label applies
+    # Multi-label: the uncalibrated probability from which each label applies.
+    label_thresholds: list[float] = Field(default=[])
     cleaning: int = added(0)  # the version of the rules that clean each text; 0 leaves texts as they are
     max_tokens: int
     windows: int = added(1)  # the segments of `max_tokens` that a long text is cut into, at most
@@ -226,7 +160,7 @@ class Manifest(Record):
     moses: Moses | None = None
     columns: Columns = Columns()
     variants: dict[Device, Variant]
-    files: dict[FileName, str] = {}  # SHA-256
+    files: dict[FileName, str] = Field(default={})  # SHA-256
     provenance: Provenance = added(Provenance())
 
     @property
@@ -239,8 +173,13 @@ class Manifest(Record):
 
     @property
     def weights(self) -> str:
-        """A hash of the files and the labels, and so of the logits. A new calibration leaves it alone."""
-        return hashlib.sha256("\0".join([*sorted(self.files.values()), *self.labels]).encode()).hexdigest()[:16]
+        """A hash of the files and the labels that give the logits at full depth.
+
+        A new calibration or a new student leaves it alone. Format 1 hashes every file, as its queues remember.
+        """
+        left_out = (*STUDENT_FILES, CROSS_VALIDATION) if self.format > 1 else ()
+        hashes = sorted(digest for name, digest in self.files.items() if name not in left_out)
+        return hashlib.sha256("\0".join([*hashes, *self.labels]).encode()).hexdigest()[:16]
 
     @property
     def runs_on_gpu(self) -> bool:
@@ -256,15 +195,3 @@ class Manifest(Record):
 def device_for(precision: Precision) -> Device:
     """Return the device that graphs of this precision are written for."""
     return "cuda" if precision == "fp16" else "cpu"
-
-
-def temperature_table(temperatures: Mapping[StageId, list[float]], stage_ids: Sequence[StageId]) -> Floats:
-    """Return a row of temperatures for each stage: [stages, 1], or [stages, labels] in a multi-label task.
-
-    A stage that was not calibrated gets 1, which leaves its logits alone.
-    """
-    width = max(map(len, temperatures.values()), default=1)
-    table = np.ones((len(stage_ids), width))
-    for row, stage_id in enumerate(stage_ids):
-        table[row] = temperatures.get(stage_id, 1.0)
-    return table

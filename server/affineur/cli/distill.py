@@ -22,7 +22,6 @@ def distill(
 ) -> None:
     """Fit and certify a bundle's student again. It takes no label, and a running server picks it up."""
     from affineur.bundle import read_bundle
-    from affineur.evaluation.summary import summarise_calibration
     from affineur.files import read_texts
     from affineur_export import redistill
 
@@ -42,5 +41,9 @@ def distill(
     variant = updated.variant("cpu")
     if variant.checks:
         print(*variant.checks.decisions[-2:], sep="\n")
-    print(summarise_calibration(variant))
+    if (threshold := variant.calibration.review["adaptive"].threshold) is not None:
+        print(
+            f"Texts with a margin under {threshold:.3f} are flagged for review. That threshold is derived from full "
+            "depth's, with no label. If the traffic has changed, certify both on new labels with `affineur calibrate`."
+        )
     print(f"{bundle} is now version {updated.version}.")

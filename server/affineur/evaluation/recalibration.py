@@ -39,7 +39,7 @@ def recalibrate(
         variant = each.model.variant
         calibration = calibration_for(each, examples, settings, source)
         student = variant.student
-        if student and not student.novelty_band and calibration.novelty_threshold is not None:
+        if student and student.calibration_sets_band and calibration.novelty_threshold is not None:
             texts = unseen_by(each, examples).on_topic(settings.none_label).texts
             variant = variant.with_student(with_novelty_band(each, student, texts, calibration.novelty_threshold))
             with Classifier(each.bundle.with_only(variant), each.device, guard_share=0) as with_band:
