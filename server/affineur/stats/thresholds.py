@@ -12,7 +12,7 @@ from affineur.stats.intervals import trials_needed, upper_bound
 from affineur.types import Flags, Floats, Ints
 
 CONFIDENCE = 0.9
-SEARCH_STARTS = (0.1, 0.3, 0.6)  # shares of the rows, taken from the widest margin
+SEARCH_STARTS = (0.15, 0.3, 0.6)  # shares of the rows, taken from the widest margin
 RISK_PER_SEARCH = (1 - CONFIDENCE) / len(SEARCH_STARTS)
 ADVICE_STEP = 100  # labelled texts
 FALSE_ALARMS = 0.03  # the share of all on-topic texts that would be automated, but for being found unfamiliar

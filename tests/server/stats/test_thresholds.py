@@ -25,6 +25,14 @@ def test_mistakes_among_the_surest_texts_do_not_end_the_search():
     assert review_threshold(np.linspace(1, 0, 1000), wrong, 0.05).threshold == 0
 
 
+def test_with_a_thousand_labels_one_sure_mistake_does_not_cost_a_weak_model_its_threshold():
+    margins = np.linspace(1, 0, 900)
+    wrong = np.arange(900) >= 200
+    wrong[10] = True
+    automated = ~review_threshold(margins, wrong, 0.05).flags(margins)
+    assert 200 <= automated.sum() < 210
+
+
 def test_too_few_rows_make_no_promise_and_say_how_many_are_missing():
     review = review_threshold(np.ones(44), np.zeros(44, bool), 0.05)
     assert (review.threshold, review.labels_missing) == (None, 1100 - 44)
