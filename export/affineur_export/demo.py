@@ -17,7 +17,7 @@ from affineur.text.cleaning import RULES_VERSION
 from affineur.types import Examples
 
 BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-UPPER_LAYERS = 6  # on these tickets, training all twelve gains nothing and takes two more minutes
+UPPER_LAYERS = 6  # of twelve, so that the first demo is built in five minutes
 UNSEEN_ONE_IN = 7
 SAMPLE_TICKETS = Path(__file__).with_name("sample_tickets.csv")
 
